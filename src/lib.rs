@@ -1,0 +1,17 @@
+//! A file system on Apache Cassandra or in a local folder.
+
+mod error;
+mod files;
+mod service;
+mod store;
+
+pub use self::{
+    error::{Error, ErrorKind, Result},
+    files::Settings,
+    service::{
+        AppendOptions, ByteStream, Conditions, CreateOptions, DeleteOptions, Digest, Entry,
+        Expected, File, FileService, ListOptions, Listing, MkdirOptions, OpenOptions, Patch, Path,
+        Summary, Tags, TransferOptions, Version, Written,
+    },
+    store::StoreConfig,
+};

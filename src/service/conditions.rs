@@ -1,0 +1,74 @@
+//! What must hold for a write to go ahead.
+
+use std::time::SystemTime;
+
+use uuid::Uuid;
+
+use crate::Path;
+
+/// Conditions on the entry that an operation names first. They are decided in the commit itself.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Conditions {
+    /// The entry must exist and match.
+    pub if_match: Option<Tags>,
+    /// The entry must be missing or not match.
+    pub if_none_match: Option<Tags>,
+    /// The entry must not be newer, to the second. Ignored beside `if_match`.
+    pub if_unmodified_since: Option<SystemTime>,
+    /// WebDAV's `If`: unless it is empty, one list must hold. Every token in it counts as submitted.
+    pub(crate) lists: Vec<StateList>,
+    /// Who acts: lock tokens count only for the user who took the lock.
+    pub(crate) user: Option<String>,
+}
+
+/// A set of ETags.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Tags {
+    /// Matches any entry that exists.
+    Any,
+    /// Matches these values of [`Entry::etag`](crate::Entry::etag).
+    OneOf(Vec<String>),
+}
+
+/// Holds when each of its terms holds for `path`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct StateList {
+    /// `None` for a resource that is not ours, which has no ETag and no lock.
+    pub path: Option<Path>,
+    pub terms: Vec<StateTerm>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct StateTerm {
+    pub negated: bool,
+    pub state: State,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum State {
+    /// Unquoted.
+    ETag(String),
+    LockToken(Uuid),
+    /// A token that is not of our making, such as `DAV:no-lock`. It matches nothing.
+    ForeignToken,
+}
+
+impl Tags {
+    pub(crate) fn matches(&self, etag: Option<&str>) -> bool {
+        etag.is_some_and(|etag| match self {
+            Self::Any => true,
+            Self::OneOf(tags) => tags.iter().any(|tag| tag == etag),
+        })
+    }
+}
+
+impl Conditions {
+    pub(crate) fn submitted_tokens(&self) -> impl Iterator<Item = Uuid> {
+        self.lists.iter().flat_map(|list| &list.terms).filter_map(|term| match term.state {
+            State::LockToken(token) => Some(token),
+            _ => None,
+        })
+    }
+}

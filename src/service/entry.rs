@@ -1,0 +1,123 @@
+//! What the file system tells about files and folders.
+
+use std::{collections::BTreeMap, time::SystemTime};
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::Path;
+
+/// A file or a folder.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Entry {
+    /// Stays the same through overwrites and moves.
+    pub id: Uuid,
+    /// Ends in the name as it was spelled when the entry was made.
+    pub path: Path,
+    /// Whether this is a folder.
+    pub directory: bool,
+    /// In bytes; 0 for a folder.
+    pub size: u64,
+    /// Clients may set it. A folder's does not follow its children.
+    pub modified: SystemTime,
+    /// When the entry was made.
+    pub created: SystemTime,
+    /// A user's name.
+    pub owner: Option<String>,
+    /// A group's name.
+    pub group: Option<String>,
+    /// Whether browsers should leave it out by default.
+    pub hidden: bool,
+    /// The media type that was stated, if any.
+    pub content_type: Option<String>,
+    /// Opaque and unquoted. It changes when the content does, and only then.
+    pub etag: String,
+    /// Of the whole content; `None` for a folder.
+    pub sha256: Option<[u8; 32]>,
+    /// Text that clients keep with the entry.
+    pub attributes: BTreeMap<String, String>,
+    pub(crate) legacy_checksums: Option<LegacyChecksums>,
+    /// Dead properties. Each value is the whole element, as XML that declares its own namespaces.
+    pub(crate) properties: Vec<Property>,
+    /// The locks in force here: its own, and those of infinite depth above it.
+    pub(crate) locks: Vec<Lock>,
+}
+
+/// Kept only for uploads that ask for them, since they cost more than the upload itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LegacyChecksums {
+    #[serde(with = "hex")]
+    pub sha1: [u8; 20],
+    #[serde(with = "hex")]
+    pub md5: [u8; 16],
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct PropertyName {
+    /// Empty for no namespace.
+    pub namespace: String,
+    pub local: String,
+}
+
+/// A dead property.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Property {
+    pub name: PropertyName,
+    /// The whole element, declaring every namespace that it uses. Opaque to the file system.
+    pub xml: String,
+}
+
+/// A write lock.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Lock {
+    /// Submitted as `urn:uuid:TOKEN`.
+    pub(crate) token: Uuid,
+    pub(crate) root: Path,
+    pub(crate) root_is_directory: bool,
+    pub(crate) shared: bool,
+    /// Covers everything below `root`.
+    pub(crate) deep: bool,
+    /// The client's description of itself. Opaque to the file system.
+    pub(crate) owner_xml: Option<String>,
+    /// The only user for whom the token counts.
+    pub(crate) user: Option<String>,
+    pub(crate) expires: SystemTime,
+}
+
+/// A replaced or deleted entry that can still be restored.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Version {
+    /// Opaque; names this version to `open` and `restore`.
+    pub id: String,
+    /// The entry as it was.
+    pub entry: Entry,
+    /// When it was replaced or deleted.
+    pub retired: SystemTime,
+    /// When it will be dropped.
+    pub expires: SystemTime,
+}
+
+/// Totals of everything below a folder.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The number of files.
+    pub files: u64,
+    /// The number of folders, not counting the one asked about.
+    pub directories: u64,
+    /// The files' sizes, added up.
+    pub bytes: u64,
+}
+
+/// The result of a write that makes or replaces an entry.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Written {
+    /// The entry as written.
+    pub entry: Entry,
+    /// Whether nothing had its path before.
+    pub created: bool,
+}

@@ -1,0 +1,16 @@
+//! Limits that hold for every protocol.
+
+use std::time::Duration;
+
+pub(crate) const MAX_NAME_BYTES: usize = 1024;
+pub(crate) const MAX_PATH_DEPTH: usize = 256;
+pub(crate) const MAX_PATH_BYTES: usize = 16 * 1024;
+pub(crate) const MAX_FILE_BYTES: u64 = 64 << 40;
+/// Owner, group, content type, attributes and dead properties of one entry, together.
+pub(crate) const MAX_METADATA_BYTES: usize = 32 * 1024;
+pub(crate) const MAX_LOCKS_PER_ENTRY: usize = 32;
+pub(crate) const MAX_LOCK_OWNER_BYTES: usize = 1024;
+pub(crate) const MAX_LOCK_TIME: Duration = Duration::from_secs(3600);
+pub(crate) const MAX_KEPT_VERSIONS: usize = 1000;
+/// The end of the year 9999, past which no date format of HTTP or RFC 3339 goes.
+pub(crate) const MAX_UNIX_SECONDS: u64 = 253_402_300_799;

@@ -1,0 +1,231 @@
+//! Names and paths, checked once so that nothing below needs to.
+
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    str::FromStr,
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
+
+use super::limits::{MAX_NAME_BYTES, MAX_PATH_BYTES, MAX_PATH_DEPTH};
+use crate::{Error, Result};
+
+/// One segment of a path. Composed and decomposed spellings are equal.
+#[derive(Clone, Debug)]
+pub(crate) struct Name {
+    spelling: Arc<str>,
+    key: Arc<str>,
+}
+
+impl Name {
+    pub(crate) fn new(text: &str) -> Result<Self> {
+        if text.len() > MAX_NAME_BYTES {
+            let length = text.len();
+            return Err(Error::invalid(format!(
+                "a name has {length} bytes; the limit is {MAX_NAME_BYTES}"
+            )));
+        }
+        if matches!(text, "" | "." | "..") {
+            return Err(Error::invalid(format!("{text:?} is not a valid name")));
+        }
+        let forbidden = |c: &char| matches!(c, '/' | '\u{fffe}' | '\u{ffff}') || c.is_control();
+        if let Some(character) = text.chars().find(forbidden) {
+            return Err(Error::invalid(format!(
+                "the name {text:?} holds {character:?}, which no name may"
+            )));
+        }
+        let spelling: Arc<str> = text.into();
+        let key =
+            if text.is_ascii() { spelling.clone() } else { text.nfc().collect::<String>().into() };
+        Ok(Self { spelling, key })
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.spelling
+    }
+
+    /// The composed (NFC) spelling, by which names are looked up and ordered.
+    pub(crate) fn key(&self) -> &str {
+        &self.key
+    }
+}
+
+impl PartialEq for Name {
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key
+    }
+}
+
+impl Eq for Name {}
+
+impl Hash for Name {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key.hash(state);
+    }
+}
+
+/// An absolute path of valid names, such as `/photos/a.jpg`.
+///
+/// A name is any text of up to 1,024 bytes except `.`, `..`, and text with `/`, a control character
+/// or a character that XML cannot hold. Case matters; Unicode spelling does not.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Path(Vec<Name>);
+
+impl Path {
+    /// The root folder, `/`.
+    pub fn root() -> Self {
+        Self::default()
+    }
+
+    /// Whether this is `/`.
+    pub fn is_root(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The last name; empty for the root.
+    pub fn name(&self) -> &str {
+        self.0.last().map_or("", Name::as_str)
+    }
+
+    /// The names from the root down.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.0.iter().map(Name::as_str)
+    }
+
+    /// The folder that holds this path; `None` for the root.
+    pub fn parent(&self) -> Option<Self> {
+        self.depth().checked_sub(1).map(|depth| self.prefix(depth))
+    }
+
+    /// The path of `name` in this folder.
+    pub fn join(&self, name: &str) -> Result<Self> {
+        self.child(Name::new(name)?).within_limits()
+    }
+
+    /// Whether this is `ancestor` or lies below it.
+    pub fn starts_with(&self, ancestor: &Self) -> bool {
+        self.0.starts_with(&ancestor.0)
+    }
+
+    /// Builds a path from names that are already split and decoded.
+    pub(crate) fn from_names<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> Result<Self> {
+        let names = names.into_iter().take(MAX_PATH_DEPTH + 1);
+        Self(names.map(|name| Name::new(name.as_ref())).collect::<Result<_>>()?).within_limits()
+    }
+
+    /// Unlike `join`, may pass the limits: a move can put stored entries beyond them.
+    pub(crate) fn child(&self, name: Name) -> Self {
+        Self(self.0.iter().cloned().chain([name]).collect())
+    }
+
+    pub(crate) fn depth(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn prefix(&self, depth: usize) -> Self {
+        Self(self.0[..depth].to_vec())
+    }
+
+    pub(crate) fn segments(&self) -> &[Name] {
+        &self.0
+    }
+
+    /// The key of the last name; empty for the root.
+    pub(crate) fn key(&self) -> &str {
+        self.0.last().map_or("", Name::key)
+    }
+
+    fn within_limits(self) -> Result<Self> {
+        if self.depth() > MAX_PATH_DEPTH {
+            return Err(Error::invalid(format!(
+                "a path may be {MAX_PATH_DEPTH} names deep at most"
+            )));
+        }
+        if self.names().map(|name| name.len() + 1).sum::<usize>() > MAX_PATH_BYTES {
+            return Err(Error::invalid(format!("a path may have {MAX_PATH_BYTES} bytes at most")));
+        }
+        Ok(self)
+    }
+}
+
+impl FromStr for Path {
+    type Err = Error;
+
+    /// Splits at `/`. Repeated, leading and trailing slashes mean nothing.
+    fn from_str(text: &str) -> Result<Self> {
+        Self::from_names(text.split('/').filter(|name| !name.is_empty()))
+    }
+}
+
+impl TryFrom<String> for Path {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
+impl From<Path> for String {
+    fn from(path: Path) -> Self {
+        path.to_string()
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_root() {
+            return out.write_str("/");
+        }
+        self.names().try_for_each(|name| write!(out, "/{name}"))
+    }
+}
+
+impl fmt::Debug for Path {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.to_string(), out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn path(text: &str) -> Path {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn spellings_are_one_name_and_each_is_kept() {
+        let (composed, decomposed) = (path("/caf\u{e9}"), path("/cafe\u{301}"));
+        assert_eq!(composed, decomposed);
+        assert_eq!(decomposed.name(), "cafe\u{301}");
+        assert_ne!(path("/a"), path("/A"));
+        assert_ne!(path("/a "), path("/a"));
+    }
+
+    #[test]
+    fn ancestry_goes_by_whole_names() {
+        assert!(path("/a/b").starts_with(&path("/a/")));
+        assert!(!path("/ab").starts_with(&path("/a")));
+    }
+
+    #[test]
+    fn refuses_what_no_name_may_hold() {
+        for text in ["/..", "/a/./b", "/a\n", "/a\u{85}", "/a\u{fffe}"] {
+            assert!(text.parse::<Path>().is_err(), "{text:?}");
+        }
+        assert!(Path::root().join("a/b").is_err());
+    }
+
+    #[test]
+    fn limits_are_inclusive() {
+        assert!("x".repeat(MAX_NAME_BYTES).parse::<Path>().is_ok());
+        assert!("x".repeat(MAX_NAME_BYTES + 1).parse::<Path>().is_err());
+        assert!("/x".repeat(MAX_PATH_DEPTH).parse::<Path>().is_ok());
+        assert!("/x".repeat(MAX_PATH_DEPTH + 1).parse::<Path>().is_err());
+    }
+}

@@ -1,0 +1,219 @@
+//! Where bytes rest: versioned partitions of rows, and extents of chunks.
+//!
+//! A store knows no file-system rule. Any call may fail with `Unavailable`, and a write that
+//! failed may still land, later or twice. The layer above retries; a store need not.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+pub use self::config::StoreConfig;
+use crate::Result;
+
+mod cassandra;
+mod config;
+mod embedded;
+
+/// Of all that is stored, rows' values included. A store records it and refuses a newer one.
+pub(crate) const FORMAT_VERSION: u32 = 1;
+
+/// A partition's rows fall into sections, each ordered by name. The numbers are stored; 0 is the header's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[repr(u8)]
+pub(crate) enum Section {
+    Entries = 1,
+    Inline = 2,
+    History = 3,
+    Past = 4,
+    Expiry = 5,
+    Claims = 6,
+    Journal = 7,
+    References = 8,
+    Work = 9,
+    Locks = 10,
+}
+
+impl Section {
+    pub(crate) const ALL: [Self; 10] = [
+        Self::Entries,
+        Self::Inline,
+        Self::History,
+        Self::Past,
+        Self::Expiry,
+        Self::Claims,
+        Self::Journal,
+        Self::References,
+        Self::Work,
+        Self::Locks,
+    ];
+
+    pub(crate) fn key(self, name: impl Into<String>) -> Key {
+        Key { section: self, name: name.into() }
+    }
+}
+
+/// Names a row within its partition. The name may be empty, has at most 60,000 bytes, and sorts by its bytes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Key {
+    pub section: Section,
+    pub name: String,
+}
+
+/// How recent a read must be. Either sees every commit that was acknowledged before it began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Freshness {
+    /// May show a commit that is not acknowledged yet, which a later read may miss again.
+    Acknowledged,
+    /// Whatever it shows, every later read shows too.
+    Settled,
+}
+
+/// A partition's header and some of its rows, all as of one version.
+#[derive(Clone, Debug)]
+pub(crate) struct Snapshot {
+    pub version: u64,
+    pub header: Bytes,
+    /// One for each key asked for, in that order.
+    pub rows: Vec<Option<Bytes>>,
+}
+
+/// Takes a partition from `version` to `version + 1`, wholly or not at all.
+#[derive(Clone, Debug)]
+pub(crate) struct Commit {
+    pub partition: Uuid,
+    pub version: u64,
+    pub header: Bytes,
+    /// At most one for each key; `None` removes the row. None lies in the range of `trim`.
+    pub writes: Vec<(Key, Option<Row>)>,
+    /// Removes this key and all before it in its section.
+    pub trim: Option<Key>,
+    /// If false, a crash of the whole store may undo this commit, but then all later ones too.
+    /// A later durable commit, to any partition, makes it durable.
+    pub durable: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Row {
+    /// May be empty.
+    pub value: Bytes,
+    pub facts: Option<Facts>,
+}
+
+/// A few fields of a row's value, for people who query the store themselves. Never read back.
+#[derive(Clone, Debug)]
+pub(crate) struct Facts {
+    pub id: Uuid,
+    pub directory: bool,
+    pub size: u64,
+    pub modified_ms: u64,
+    pub owner: String,
+}
+
+/// Asks for the first `limit` rows of a section whose names sort after `after`.
+#[derive(Clone, Debug)]
+pub(crate) struct Scan {
+    pub partition: Uuid,
+    pub section: Section,
+    pub after: Option<String>,
+    pub limit: usize,
+}
+
+/// A piece of content. The layer above makes and checks the checksum.
+#[derive(Clone, Debug)]
+pub(crate) struct Chunk {
+    pub data: Bytes,
+    pub checksum: u64,
+}
+
+/// What suits a store.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tuning {
+    /// The length of every chunk of a new extent but its last.
+    pub chunk_bytes: u32,
+    /// Chunk calls that one transfer should have in flight.
+    pub chunks_in_flight: usize,
+    /// Content up to this length lives in a row of its directory...
+    pub inline_bytes: usize,
+    /// ...while the directory holds less than this much of it.
+    pub inline_bytes_per_directory: u64,
+}
+
+#[async_trait]
+pub(crate) trait Store: Send + Sync + 'static {
+    fn tuning(&self) -> Tuning;
+
+    /// Reads the header and up to 4,096 rows at one instant. `None` if the partition does not exist.
+    async fn read(
+        &self,
+        partition: Uuid,
+        keys: &[Key],
+        freshness: Freshness,
+    ) -> Result<Option<Snapshot>>;
+
+    /// Rows in name order, as fresh as `Acknowledged` but no snapshot. Fewer than `limit` means the end.
+    /// It works however many rows were removed.
+    async fn scan(&self, scan: &Scan) -> Result<Vec<(String, Bytes)>>;
+
+    /// Makes a partition at version 0, unless it exists or was erased. Need not be durable before
+    /// the next durable commit. Callers that race give equivalent headers.
+    async fn seed(&self, partition: Uuid, header: Bytes) -> Result<()>;
+
+    /// `false`, with nothing changed, if the partition is missing or at another version.
+    /// An error leaves the outcome unknown, except that `StorageFull` and `Configuration` are not retried.
+    async fn commit(&self, commit: &Commit) -> Result<bool>;
+
+    /// Makes scans of a section fast again after many removals. Changes no row and no version.
+    /// `false` if commits kept it from finishing.
+    async fn tidy(&self, partition: Uuid, section: Section) -> Result<bool>;
+
+    /// Removes a partition for good: no seed or commit that comes later brings any of it back.
+    /// Durable on return.
+    async fn erase(&self, partition: Uuid) -> Result<()>;
+
+    /// Writes one chunk. Chunks come in any order, and a repeat has the same bytes.
+    async fn put_chunk(&self, extent: Uuid, index: u32, chunk: &Chunk) -> Result<()>;
+
+    /// Follows the last `put_chunk`: makes them all durable, no later than the next durable commit.
+    async fn finish_extent(&self, extent: Uuid) -> Result<()>;
+
+    /// Reads a chunk of a finished extent.
+    async fn get_chunk(&self, extent: Uuid, index: u32) -> Result<Option<Chunk>>;
+
+    /// Removes an extent, none of whose chunks is numbered `chunks` or more, for good: a chunk that
+    /// comes later leaves nothing. Durable on return.
+    async fn erase_extent(&self, extent: Uuid, chunks: u32) -> Result<()>;
+
+    /// Every partition, in any order. For checking only: it costs as much as the store is large.
+    fn partitions(&self) -> BoxStream<'_, Result<Uuid>>;
+
+    /// Every extent that has a chunk, in any order and perhaps more than once, each time with a
+    /// number of chunks for `erase_extent`; the largest covers it. For checking only.
+    fn extents(&self) -> BoxStream<'_, Result<(Uuid, u32)>>;
+}
+
+/// Opens the store that the URL names, making or migrating its schema.
+pub(crate) async fn open(config: &StoreConfig) -> Result<Arc<dyn Store>> {
+    match config.url.split_once("://") {
+        Some(("cassandra", _)) => cassandra::open(config).await,
+        Some(("file", _)) => {
+            let folder = url::Url::parse(&config.url).ok().and_then(|url| url.to_file_path().ok());
+            let malformed =
+                || unusable("a file URL takes an absolute path, as in file:///var/lib/cassdav");
+            embedded::open(folder.ok_or_else(malformed)?).await
+        }
+        Some((scheme, _)) => Err(unusable(format!(
+            "unknown store scheme {scheme:?}; give a folder, file:///folder or cassandra://host/keyspace"
+        ))),
+        None if config.url.is_empty() => Err(unusable("the store's URL is empty")),
+        None => embedded::open(config.url.clone().into()).await,
+    }
+}
+
+fn unusable(message: impl Into<String>) -> crate::Error {
+    crate::Error::new(crate::ErrorKind::Configuration, message)
+}
