@@ -2,6 +2,7 @@
 
 mod error;
 mod files;
+mod http;
 mod service;
 mod store;
 

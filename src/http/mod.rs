@@ -1,0 +1,94 @@
+//! What the protocols on HTTP have in common: URLs, conditions, bodies and errors.
+
+mod base;
+mod body;
+mod media;
+mod problem;
+mod query;
+pub(crate) mod tags;
+
+use std::sync::Arc;
+
+use axum::http::{
+    header::{self, AsHeaderName},
+    request::Parts,
+};
+
+pub(crate) use self::{
+    base::{BasePath, Place, percent_encode},
+    body::{byte_stream, read_body},
+    media::content_type,
+    problem::Problem,
+    query::Query,
+};
+use crate::{Conditions, FileService, Path, service::StateList};
+
+/// One request for a path, without its body.
+pub(crate) struct Call {
+    /// The file system as this caller sees it.
+    pub files: Arc<dyn FileService>,
+    pub path: Path,
+    pub base: BasePath,
+    pub query: Query,
+    /// WebDAV's `If`, parsed once for every verb.
+    pub state_lists: Vec<StateList>,
+    pub parts: Parts,
+}
+
+/// WebDAV's `Depth`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Depth {
+    Zero,
+    One,
+    Infinity,
+}
+
+impl Call {
+    /// The text of a header that may be sent once.
+    pub(crate) fn header(
+        &self,
+        name: impl AsHeaderName + std::fmt::Display + Clone,
+    ) -> Result<Option<&str>, Problem> {
+        let mut values = self.parts.headers.get_all(name.clone()).into_iter();
+        let Some(value) = values.next() else { return Ok(None) };
+        if values.any(|other| other != value) {
+            return Err(Problem::bad_request(format!("the header {name} has several values")));
+        }
+        let text = str::from_utf8(value.as_bytes())
+            .map_err(|_| Problem::bad_request(format!("the header {name} is not UTF-8")))?;
+        Ok(Some(text.trim_ascii()))
+    }
+
+    /// What the request's headers say must hold of `path`.
+    pub(crate) fn conditions(&self) -> Result<Conditions, Problem> {
+        let headers = &self.parts.headers;
+        Ok(Conditions {
+            if_match: tags::parse(headers.get_all(header::IF_MATCH)),
+            if_none_match: tags::parse(headers.get_all(header::IF_NONE_MATCH)),
+            // RFC 9110 has an invalid date ignored.
+            if_unmodified_since: self
+                .header(header::IF_UNMODIFIED_SINCE)?
+                .and_then(|date| httpdate::parse_http_date(date).ok()),
+            lists: self.state_lists.clone(),
+            user: None,
+        })
+    }
+
+    /// `None` if the header is absent.
+    pub(crate) fn depth(&self) -> Result<Option<Depth>, Problem> {
+        let parse = |text: &str| match text {
+            "0" => Ok(Depth::Zero),
+            "1" => Ok(Depth::One),
+            _ if text.eq_ignore_ascii_case("infinity") => Ok(Depth::Infinity),
+            _ => Err(Problem::bad_request(format!("Depth is {text:?}; use 0, 1 or infinity"))),
+        };
+        self.header("depth")?.map(parse).transpose()
+    }
+}
+
+/// Makes a property test try the same cases in every run.
+#[cfg(test)]
+pub(crate) fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
