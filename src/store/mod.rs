@@ -16,6 +16,8 @@ use crate::Result;
 
 mod cassandra;
 mod config;
+#[cfg(test)]
+pub(crate) mod contract;
 mod embedded;
 
 /// Of all that is stored, rows' values included. A store records it and refuses a newer one.
