@@ -5,6 +5,7 @@ mod files;
 mod http;
 mod service;
 mod store;
+mod webdav;
 
 pub use self::{
     error::{Error, ErrorKind, Result},
