@@ -3,6 +3,7 @@
 mod error;
 mod files;
 mod http;
+mod rest;
 mod service;
 mod store;
 mod webdav;

@@ -52,14 +52,14 @@ impl BasePath {
     /// The file that a URL or an absolute path names, as in `Destination` or a tagged `If`;
     /// `None` if it is not among our files. Proxies change the scheme and the host, so neither counts.
     pub(crate) fn resolve(&self, reference: &str) -> Result<Option<Path>, Problem> {
-        if reference.contains('#') {
+        // Dropping either part would name another file than the sender meant.
+        if reference.contains(['?', '#']) {
             return Err(Problem::bad_request(format!(
-                "{reference:?} has a fragment; write # in a name as %23"
+                "{reference:?} has a query or a fragment; in a name, write ? as %3F and # as %23"
             )));
         }
-        let url = reference.split_once('?').map_or(reference, |(url, _query)| url);
-        let path = match url.split_once("://") {
-            _ if url.starts_with('/') => url,
+        let path = match reference.split_once("://") {
+            _ if reference.starts_with('/') => reference,
             Some((scheme, rest)) if !scheme.contains('/') => {
                 rest.find('/').map_or("/", |start| &rest[start..])
             }
@@ -151,11 +151,11 @@ mod tests {
 
     #[test]
     fn only_the_path_of_a_reference_counts() {
-        for reference in ["/b", "https://u@files.example:443/b?x=/y", "http://[::1]/b/"] {
+        for reference in ["/b", "https://u@files.example:443/b", "http://[::1]/b/"] {
             assert_eq!(base("/").resolve(reference).unwrap(), Some(path("/b")), "{reference}");
         }
         assert_eq!(base("/").resolve("/a/x://h/b").unwrap(), Some(path("/a/x:/h/b")));
-        for reference in ["", "b", "a/x://h/b", "/a#b", "/a%2Fb", "/%2e%2e/b", "/a%FF"] {
+        for reference in ["", "b", "a/x://h/b", "/a#b", "/a?b", "/a%2Fb", "/%2e%2e/b", "/a%FF"] {
             assert!(base("/").resolve(reference).is_err(), "{reference}");
         }
     }

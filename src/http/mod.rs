@@ -7,10 +7,10 @@ mod problem;
 mod query;
 pub(crate) mod tags;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use axum::http::{
-    header::{self, AsHeaderName},
+    header::{self, AsHeaderName, HeaderName},
     request::Parts,
 };
 
@@ -59,16 +59,18 @@ impl Call {
         Ok(Some(text.trim_ascii()))
     }
 
+    /// The date in a condition. RFC 9110 has an invalid one ignored.
+    pub(crate) fn date(&self, name: HeaderName) -> Result<Option<SystemTime>, Problem> {
+        Ok(self.header(name)?.and_then(|date| httpdate::parse_http_date(date).ok()))
+    }
+
     /// What the request's headers say must hold of `path`.
     pub(crate) fn conditions(&self) -> Result<Conditions, Problem> {
         let headers = &self.parts.headers;
         Ok(Conditions {
             if_match: tags::parse(headers.get_all(header::IF_MATCH)),
             if_none_match: tags::parse(headers.get_all(header::IF_NONE_MATCH)),
-            // RFC 9110 has an invalid date ignored.
-            if_unmodified_since: self
-                .header(header::IF_UNMODIFIED_SINCE)?
-                .and_then(|date| httpdate::parse_http_date(date).ok()),
+            if_unmodified_since: self.date(header::IF_UNMODIFIED_SINCE)?,
             lists: self.state_lists.clone(),
             user: None,
         })

@@ -1,0 +1,122 @@
+//! Listings, a page at a time. A page is complete before it is sent, so a fault gets its status.
+
+use axum::response::Response;
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use futures_util::{Stream, TryStreamExt, stream};
+
+use super::json::{self, Listed};
+use crate::{
+    ListOptions, Path,
+    http::{Call, Problem},
+    service::Name,
+};
+
+const DEFAULT_PAGE_ENTRIES: usize = 1000;
+const MAX_PAGE_ENTRIES: usize = 10_000;
+/// Ends a page early when its entries carry much metadata.
+const MAX_PAGE_BYTES: usize = 8 << 20;
+const MAX_CURSOR_DEPTH: usize = 1024;
+
+pub(super) async fn entries(call: &Call) -> Result<Response, Problem> {
+    let (limit, options) = paging(call)?;
+    let options = ListOptions { recursive: call.query.flag("recursive")?, ..options };
+    let listing = call.files.list(&call.path, options).await?;
+    page(&call.path, listing.entries, limit, MAX_PAGE_BYTES).await
+}
+
+pub(super) async fn deleted(call: &Call) -> Result<Response, Problem> {
+    let (limit, options) = paging(call)?;
+    page(&call.path, call.files.deleted(&call.path, options).await?, limit, MAX_PAGE_BYTES).await
+}
+
+/// Always one page, as a name's versions are few.
+pub(super) async fn versions(call: &Call) -> Result<Response, Problem> {
+    let versions = call.files.versions(&call.path).await?.into_iter();
+    page(&call.path, stream::iter(versions.map(Ok)), usize::MAX, usize::MAX).await
+}
+
+fn paging(call: &Call) -> Result<(usize, ListOptions), Problem> {
+    let limit = match call.query.value("limit")? {
+        None => DEFAULT_PAGE_ENTRIES,
+        Some(text) => {
+            text.parse().ok().filter(|n| (1..=MAX_PAGE_ENTRIES).contains(n)).ok_or_else(|| {
+                Problem::bad_request(format!("?limit is {text:?}; use 1 to {MAX_PAGE_ENTRIES}"))
+            })?
+        }
+    };
+    let after = match call.query.value("after")? {
+        None | Some("") => None,
+        Some(cursor) => Some(parse_cursor(&call.path, cursor).ok_or_else(|| {
+            Problem::bad_request("?after is no cursor; pass the \"next\" of the previous page")
+        })?),
+    };
+    // One more than the page holds tells whether it is the last.
+    Ok((limit, ListOptions { after, size_hint: Some(limit + 1), recursive: false }))
+}
+
+async fn page<T: Listed>(
+    folder: &Path,
+    mut items: impl Stream<Item = crate::Result<T>> + Unpin,
+    max_entries: usize,
+    max_bytes: usize,
+) -> Result<Response, Problem> {
+    let mut text = br#"{"entries":["#.to_vec();
+    let (mut count, mut last, mut next) = (0, None::<T>, None);
+    while let Some(item) = items.try_next().await? {
+        if let Some(last) = &last {
+            if count == max_entries || text.len() >= max_bytes {
+                next = Some(cursor(folder, last.path()));
+                break;
+            }
+            text.push(b',');
+        }
+        json::write(&mut text, &item.json());
+        count += 1;
+        last = Some(item);
+    }
+    text.extend(br#"],"next":"#);
+    json::write(&mut text, &next);
+    text.push(b'}');
+    Ok(json::respond(text))
+}
+
+/// Relative to the folder, so that no cursor can lead out of it.
+fn cursor(folder: &Path, last: &Path) -> String {
+    URL_SAFE_NO_PAD.encode(last.names().skip(folder.depth()).collect::<Vec<_>>().join("/"))
+}
+
+fn parse_cursor(folder: &Path, cursor: &str) -> Option<Path> {
+    let relative = String::from_utf8(URL_SAFE_NO_PAD.decode(cursor).ok()?).ok()?;
+    // Not `join`, since a move can put entries past the limits on a path.
+    let mut names = relative.split('/');
+    let path = (names.by_ref().take(MAX_CURSOR_DEPTH))
+        .try_fold(folder.clone(), |path, name| Some(path.child(Name::new(name).ok()?)))?;
+    names.next().is_none().then_some(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::http::seeded())]
+
+        #[test]
+        fn a_cursor_names_the_entry_it_was_made_from(relative in "[a +%é]{1,5}(/[a +%é]{1,5}){0,3}") {
+            let folder: Path = "/top".parse().unwrap();
+            let last: Path = format!("/top/{relative}").parse().unwrap();
+            prop_assert_eq!(parse_cursor(&folder, &cursor(&folder, &last)), Some(last));
+        }
+
+        #[test]
+        fn no_cursor_leads_out_of_its_folder(relative in "[a./]{0,8}") {
+            let folder: Path = "/top".parse().unwrap();
+            if let Some(path) = parse_cursor(&folder, &URL_SAFE_NO_PAD.encode(relative)) {
+                prop_assert!(path.starts_with(&folder) && path != folder);
+                prop_assert!(path.names().all(|name| name != ".."));
+            }
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! The REST routes, and the verbs that they share with WebDAV.
+
+mod digests;
+mod download;
+mod json;
+mod listing;
+mod modified;
+mod patch;
+mod ranges;
+mod read;
+mod tree;
+mod upload;
+
+use axum::{
+    body::Body,
+    http::{HeaderValue, StatusCode, header},
+    response::Response,
+};
+
+pub(crate) use self::{
+    patch::patch,
+    read::get,
+    tree::{copy, delete, rename},
+    upload::put,
+};
+use crate::{
+    Entry,
+    http::{Call, Problem, tags},
+};
+
+pub(crate) async fn post(call: Call, body: Body) -> Result<Response, Problem> {
+    call.query.allow_only(&["append", "restore"])?;
+    match (call.query.flag("append")?, call.query.value("restore")?) {
+        (true, None) => upload::append(&call, body).await,
+        (false, Some(version)) => tree::restore(&call, version).await,
+        _ => Err(Problem::bad_request(
+            "POST takes either ?append or ?restore=VERSION; to upload a file, use PUT",
+        )),
+    }
+}
+
+/// The answer to a write that made or replaced an entry.
+fn acknowledge(entry: &Entry, created: bool) -> Response {
+    let mut response = Response::default();
+    *response.status_mut() = if created { StatusCode::CREATED } else { StatusCode::NO_CONTENT };
+    response.headers_mut().insert(header::ETAG, header_value(tags::quoted(entry)));
+    response
+}
+
+/// For text that is made here, of visible ASCII.
+fn header_value(text: String) -> HeaderValue {
+    HeaderValue::try_from(text).expect("the text is visible ASCII")
+}
