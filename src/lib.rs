@@ -4,6 +4,7 @@ mod error;
 mod files;
 mod http;
 mod rest;
+mod server;
 mod service;
 mod store;
 mod webdav;

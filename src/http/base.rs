@@ -26,8 +26,8 @@ struct Base {
 pub(crate) enum Place {
     /// A file or a folder, by its path in the file system.
     File(Path),
-    /// Something of the server's own, by its path below `/-/`.
-    Reserved(Path),
+    /// Something of the server's own, below `/-/`.
+    Reserved,
     /// An ancestor of the base path, by its path in the URL space.
     Above(Path),
     Outside,
@@ -47,6 +47,10 @@ impl BasePath {
             href.push('/');
         }
         href
+    }
+
+    pub(crate) fn root_href(&self) -> String {
+        self.href(&Path::root(), true)
     }
 
     /// The file that a URL or an absolute path names, as in `Destination` or a tagged `If`;
@@ -85,8 +89,8 @@ impl BasePath {
             return Ok(if base.starts_with(&start) { Place::Above(start) } else { Place::Outside });
         }
         let names = names.collect::<Result<Vec<_>, _>>()?;
-        Ok(match names.split_first() {
-            Some((first, rest)) if first == RESERVED => Place::Reserved(Path::from_names(rest)?),
+        Ok(match names.first() {
+            Some(first) if first == RESERVED => Place::Reserved,
             _ => Place::File(Path::from_names(names)?),
         })
     }
@@ -143,7 +147,7 @@ mod tests {
         let base = base("/dav/u/");
         assert_eq!(base.locate("/dav/u").unwrap(), Place::File(Path::root()));
         assert_eq!(base.locate("/d%61v/u/a/-").unwrap(), Place::File(path("/a/-")));
-        assert_eq!(base.locate("/dav/u/%2D/ready").unwrap(), Place::Reserved(path("/ready")));
+        assert_eq!(base.locate("/dav/u/%2D/ready").unwrap(), Place::Reserved);
         assert_eq!(base.locate("/").unwrap(), Place::Above(Path::root()));
         assert_eq!(base.locate("/dav/").unwrap(), Place::Above(path("/dav")));
         assert_eq!(base.locate("/dav/ux").unwrap(), Place::Outside);

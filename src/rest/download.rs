@@ -147,7 +147,8 @@ async fn multipart(
     // The first chunk of this body is ours, so it would not show that the store fails.
     file.read(ranges[0].start..ranges[0].start + 1).try_next().await?;
     let file = file.clone();
-    let parts = stream::iter(parts).flat_map(move |(head, range)| once(head).chain(file.read(range)));
+    let parts =
+        stream::iter(parts).flat_map(move |(head, range)| once(head).chain(file.read(range)));
     Ok((length, parts.chain(once(end)).boxed()))
 }
 
@@ -163,6 +164,7 @@ async fn body(entry: &Entry, mut content: ByteStream, length: u64) -> crate::Res
         return Ok(first.into());
     }
     let path = entry.path.clone();
-    let rest = content.inspect_err(move |error| tracing::error!(?path, %error, "download broke off"));
+    let rest =
+        content.inspect_err(move |error| tracing::error!(?path, %error, "download broke off"));
     Ok(Body::from_stream(once(first).chain(rest)))
 }

@@ -35,8 +35,10 @@ fn require_json(call: &Call) -> Result<(), Problem> {
         return Ok(());
     }
     let detail = format!("PATCH takes {MERGE_PATCH}, not {stated:?}");
-    Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail)
-        .with_header(HeaderName::from_static("accept-patch"), HeaderValue::from_static(MERGE_PATCH)))
+    Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail).with_header(
+        HeaderName::from_static("accept-patch"),
+        HeaderValue::from_static(MERGE_PATCH),
+    ))
 }
 
 fn parse(body: &[u8]) -> Result<Patch, Problem> {
@@ -93,6 +95,6 @@ fn line(value: Value) -> Result<Option<String>, &'static str> {
 }
 
 fn time(text: &str) -> Option<SystemTime> {
-    let time = SystemTime::from(text.parse::<jiff::Timestamp>().ok()?);
+    let time = SystemTime::try_from(text.parse::<jiff::Timestamp>().ok()?).ok()?;
     (time >= SystemTime::UNIX_EPOCH).then_some(time)
 }

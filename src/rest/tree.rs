@@ -57,7 +57,7 @@ fn transfer(call: &Call) -> Result<(Path, TransferOptions), Problem> {
     })?;
     let to = call.base.resolve(destination).map_err(|bad| bad.with_hint("see Destination"))?;
     let to = to.ok_or_else(|| {
-        let root = call.base.href(&Path::root(), true);
+        let root = call.base.root_href();
         let detail = format!("the Destination must lie below {root}, and not below {root}-/");
         Problem::new(StatusCode::FORBIDDEN, detail)
     })?;

@@ -34,7 +34,9 @@ pub(crate) async fn put(call: Call, body: Body) -> Result<Response, Problem> {
     };
     let written = call.files.create(&call.path, byte_stream(body), options).await;
     let written = written.map_err(|error| match error.kind() {
-        ErrorKind::ParentMissing => Problem::from(error).with_hint("?parents makes missing folders"),
+        ErrorKind::ParentMissing => {
+            Problem::from(error).with_hint("?parents makes missing folders")
+        }
         ErrorKind::IsDirectory => Problem::from(error).with_hint(NAME_THE_FILE),
         _ => error.into(),
     })?;
@@ -48,7 +50,8 @@ pub(super) async fn append(call: &Call, body: Body) -> Result<Response, Problem>
         ));
     }
     media_type(call)?;
-    let options = AppendOptions { conditions: call.conditions()?, expected: expected(call, &body)? };
+    let options =
+        AppendOptions { conditions: call.conditions()?, expected: expected(call, &body)? };
     Ok(acknowledge(&call.files.append(&call.path, byte_stream(body), options).await?, false))
 }
 

@@ -22,7 +22,7 @@ use axum::{
 pub(crate) use self::{ancestors::serve_ancestor, errors::render_problem, if_header::parse_if};
 use crate::http::{Call, Problem};
 
-const METHODS: &str = "OPTIONS, GET, HEAD, PUT, POST, PATCH, DELETE, MOVE, COPY, \
+pub(crate) const METHODS: &str = "OPTIONS, GET, HEAD, PUT, POST, PATCH, DELETE, MOVE, COPY, \
                        MKCOL, PROPFIND, PROPPATCH, LOCK, UNLOCK";
 
 /// Answers OPTIONS, PROPFIND, PROPPATCH, MKCOL, LOCK and UNLOCK, and refuses any other method.

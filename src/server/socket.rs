@@ -1,0 +1,133 @@
+//! A connection's bytes, with the two things that hyper leaves undone.
+
+use std::{
+    io::{self, IoSlice},
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicU8, Ordering::Relaxed},
+    },
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    time::{Instant, Sleep},
+};
+
+/// How long a closing connection reads on at most, and how much silence ends that sooner.
+const LINGER: Duration = Duration::from_secs(10);
+const LINGER_SILENCE: Duration = Duration::from_secs(1);
+
+/// Watches a request's first line for `#`. hyper drops all that follows one, which would turn a
+/// careless `DELETE /folder/#draft#` into the deletion of the folder.
+#[derive(Clone, Default)]
+pub(super) struct RequestLine(Arc<AtomicU8>);
+
+impl RequestLine {
+    const ARRIVING: u8 = 0;
+    const PLAIN: u8 = 1;
+    const WITH_FRAGMENT: u8 = 2;
+
+    /// For a request whose head has arrived. A pipelined one may have passed unseen.
+    pub(super) fn had_fragment(&self) -> bool {
+        self.0.swap(Self::PLAIN, Relaxed) == Self::WITH_FRAGMENT
+    }
+
+    /// The next bytes start a request.
+    pub(super) fn expect_next(&self) {
+        self.0.store(Self::ARRIVING, Relaxed);
+    }
+
+    fn watch(&self, bytes: &[u8]) {
+        if self.0.load(Relaxed) == Self::ARRIVING {
+            match bytes.iter().find(|byte| matches!(byte, b'#' | b'\n')) {
+                Some(b'#') => self.0.store(Self::WITH_FRAGMENT, Relaxed),
+                Some(_) => self.0.store(Self::PLAIN, Relaxed),
+                None => {}
+            }
+        }
+    }
+}
+
+/// Closes gently. Closing a socket with unread bytes resets it, and a client that is still sending
+/// a refused upload would lose the answer.
+pub(super) struct Socket<T> {
+    io: T,
+    line: RequestLine,
+    closing: Option<Closing>,
+}
+
+struct Closing {
+    deadline: Instant,
+    silence: Pin<Box<Sleep>>,
+}
+
+impl<T> Socket<T> {
+    pub(super) fn new(io: T, line: RequestLine) -> Self {
+        Self { io, line, closing: None }
+    }
+}
+
+impl<T: AsyncRead + Unpin> AsyncRead for Socket<T> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let start = buffer.filled().len();
+        ready!(Pin::new(&mut self.io).poll_read(cx, buffer))?;
+        self.line.watch(&buffer.filled()[start..]);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl<T: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Socket<T> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.io).poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.io).poll_write_vectored(cx, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.io.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.io).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Self { io, closing, .. } = &mut *self;
+        if closing.is_none() {
+            ready!(Pin::new(&mut *io).poll_shutdown(cx))?;
+        }
+        let closing = closing.get_or_insert_with(|| Closing {
+            deadline: Instant::now() + LINGER,
+            silence: Box::pin(tokio::time::sleep(LINGER_SILENCE)),
+        });
+        let mut discarded = [0; 16 * 1024];
+        while Instant::now() < closing.deadline {
+            let mut buffer = ReadBuf::new(&mut discarded);
+            match Pin::new(&mut *io).poll_read(cx, &mut buffer) {
+                Poll::Ready(Ok(())) if !buffer.filled().is_empty() => {
+                    closing.silence.as_mut().reset(Instant::now() + LINGER_SILENCE);
+                }
+                Poll::Ready(_) => break,
+                Poll::Pending => return closing.silence.as_mut().poll(cx).map(Ok),
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+}
