@@ -1,0 +1,198 @@
+//! One opening of the fjall database: its settings, and getting space back from it.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, SystemTime},
+};
+
+use fjall::{
+    Keyspace, KeyspaceCreateOptions, KvSeparationOptions, PersistMode,
+    compaction::{Leveled, filter},
+    config::{PartitioningPolicy, PinningPolicy},
+};
+
+use super::{
+    fault,
+    folder::{Folder, sync_parent},
+    keys,
+};
+use crate::Result;
+
+const BLOCK_CACHE_BYTES: u64 = 12 << 20;
+const GRAVE_SECONDS: u64 = 24 * 60 * 60;
+
+pub(super) struct Database {
+    pub table: Keyspace,
+    pub fjall: fjall::Database,
+    pub last_batch: AtomicU64,
+    /// Keys removed since the last full compaction, whose space is yet to come back.
+    pub removals: AtomicU64,
+    graves: Graves,
+    path: PathBuf,
+}
+
+impl Database {
+    /// Opens the folder's database, making it if need be. Graves dug before `epoch` may go.
+    pub(super) fn open(folder: &Folder, epoch: u64) -> Result<Self> {
+        let path = folder.path.join("cassdav.db");
+        if !path.try_exists().map_err(fault::disk)? {
+            folder.check_nothing_lost(0)?;
+            // A database that was half made would never open, so it is made under another name.
+            let draft = path.with_extension("db-new");
+            if draft.exists() {
+                fs::remove_dir_all(&draft).map_err(fault::disk)?;
+            }
+            Self::open_at(draft.clone(), folder, epoch).map_err(fault::database)?.close()?;
+            fs::rename(draft, &path).and_then(|()| sync_parent(&path)).map_err(fault::disk)?;
+        }
+        let database = Self::open_at(path, folder, epoch).map_err(fault::database)?;
+        folder.check_nothing_lost(database.last_batch.load(Relaxed))?;
+        Ok(database)
+    }
+
+    fn open_at(path: PathBuf, folder: &Folder, epoch: u64) -> fjall::Result<Self> {
+        let graves = Graves { horizon: Arc::new(epoch.into()) };
+        let factory = Arc::new(graves.clone());
+        let fjall = fjall::Database::builder(&path)
+            .cache_size(BLOCK_CACHE_BYTES)
+            .max_cached_files(Some(128))
+            // With one, flushes wait for compactions; with two, one spins while the other compacts.
+            .worker_threads(3)
+            .with_compaction_filter_factories(Arc::new(move |_| Some(factory.clone())))
+            .open()?;
+        let table = fjall.keyspace("rows", || {
+            KeyspaceCreateOptions::default()
+                // A flush must fit in the ballast, and a compaction in the reserve.
+                .max_memtable_size(folder.reserve_bytes / 32)
+                .compaction_strategy(Arc::new(Leveled::default().with_table_target_size(16 << 20)))
+                .with_kv_separation(Some(KvSeparationOptions::default().age_cutoff(0.5)))
+                // Paged through the cache, so that memory does not grow with the store.
+                .index_block_pinning_policy(PinningPolicy::new([true, false]))
+                .index_block_partitioning_policy(PartitioningPolicy::new([false, true]))
+                .filter_block_partitioning_policy(PartitioningPolicy::new([false, true]))
+        })?;
+        let tally = table.get(keys::TALLY)?.unwrap_or_else(|| [0; 16].into());
+        let [last_batch, removals] =
+            [0, 8].map(|at| tally.get(at..).and_then(keys::number).unwrap_or(0).into());
+        Ok(Self { table, fjall, last_batch, removals, graves, path })
+    }
+
+    pub(super) fn tally(&self) -> Vec<u8> {
+        keys::numbered(self.last_batch.load(Relaxed), &self.removals.load(Relaxed).to_le_bytes())
+    }
+
+    /// After any failed write, its own background work's included, fjall takes no more.
+    pub(super) fn is_poisoned(&self) -> bool {
+        self.fjall.persist(PersistMode::Buffer).is_err()
+    }
+
+    /// Stands in for fjall's own back-pressure, which waits for ever if its workers have failed.
+    pub(super) fn wait_for_flushes(&self, allowed: usize) -> Result<()> {
+        while self.table.sealed_memtable_count() > allowed || self.table.l0_table_count() > 24 {
+            if self.is_poisoned() {
+                return Err(fault::recovering());
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Ok(())
+    }
+
+    /// Whether removed keys are enough of the whole to pay for rewriting it.
+    pub(super) fn is_mostly_garbage(&self, removals: u64) -> bool {
+        removals > 0 && removals * 6 >= self.table.approximate_len() as u64
+    }
+
+    /// Rewrites the database without what was removed. Writes go on meanwhile.
+    pub(super) fn compact(&self) -> Result<()> {
+        let removals = self.removals.load(Relaxed);
+        self.flush()?;
+        // The first pass finds out which large values are dead, and later ones drop them.
+        for _ in 0..4 {
+            self.table.major_compact().map_err(fault::database)?;
+            // Replaced files are deleted at the next flush.
+            self.flush()?;
+            if self.table.fragmented_blob_bytes() <= self.table.disk_space() / 4 {
+                break;
+            }
+        }
+        self.removals.fetch_sub(removals, Relaxed);
+        Ok(())
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.wait_for_flushes(1)?;
+        self.table.insert(keys::TICK, []).map_err(fault::database)?;
+        self.table.rotate_memtable().map_err(fault::database)?;
+        self.wait_for_flushes(0)
+    }
+
+    /// Closes for good, compacting first if that pays. With no writer left, all graves are garbage.
+    pub(super) fn retire(self) -> Result<()> {
+        self.graves.horizon.store(u64::MAX, Relaxed);
+        let graves =
+            self.table.prefix([keys::GRAVE]).map_while(|grave| grave.key().ok()).count() as u64;
+        if self.is_mostly_garbage(self.removals.load(Relaxed) + graves) {
+            self.compact()?;
+            self.table.insert(keys::TALLY, self.tally()).map_err(fault::database)?;
+        }
+        self.close()
+    }
+
+    /// Closes with an empty journal, which fjall itself only cuts once it has passed 64 MB.
+    pub(super) fn close(self) -> Result<()> {
+        self.flush()?;
+        let path = self.path.clone();
+        drop(self);
+        empty_journal(&path).map_err(fault::disk)
+    }
+}
+
+/// All that the journal holds must have been flushed.
+fn empty_journal(database: &Path) -> std::io::Result<()> {
+    let mut files: Vec<_> =
+        fs::read_dir(database)?.map(|file| Ok(file?.path())).collect::<std::io::Result<_>>()?;
+    files.retain(|path| path.extension().is_some_and(|extension| extension == "jnl"));
+    // An older journal must never be replayed without the newer.
+    if let [journal] = &files[..] {
+        File::create(journal)?.sync_all()?;
+    }
+    Ok(())
+}
+
+pub(super) fn now_seconds() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
+
+/// Lets compactions drop the graves that no writer can still run into.
+#[derive(Clone)]
+struct Graves {
+    horizon: Arc<AtomicU64>,
+}
+
+impl filter::Factory for Graves {
+    fn name(&self) -> &str {
+        "graves"
+    }
+
+    fn make_filter(&self, _: &filter::Context) -> Box<dyn filter::CompactionFilter> {
+        self.horizon.fetch_max(now_seconds().saturating_sub(GRAVE_SECONDS), Relaxed);
+        Box::new(self.clone())
+    }
+}
+
+impl filter::CompactionFilter for Graves {
+    fn filter_item(
+        &mut self,
+        item: filter::ItemAccessor<'_>,
+        _: &filter::Context,
+    ) -> filter::CompactionFilterResult {
+        let expired = item.key().first() == Some(&keys::GRAVE)
+            && keys::number(&item.value()?).is_some_and(|dug| dug < self.horizon.load(Relaxed));
+        Ok(if expired { filter::Verdict::Destroy } else { filter::Verdict::Keep })
+    }
+}

@@ -1,0 +1,240 @@
+//! The database behind an exact cache, reopened in place when a write has failed.
+
+use std::{
+    collections::BTreeMap,
+    sync::atomic::Ordering::Relaxed,
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use fjall::{PersistMode, Readable};
+use parking_lot::{Mutex, RwLock};
+use quick_cache::{Weighter, sync::Cache};
+
+use super::{
+    database::{Database, now_seconds},
+    fault,
+    folder::Folder,
+    keys,
+};
+use crate::Result;
+
+const CACHE_BYTES: u64 = 16 << 20;
+
+/// New values by key; `None` removes.
+pub(super) type Changes = BTreeMap<Vec<u8>, Option<Bytes>>;
+
+pub(super) struct Engine {
+    /// `None` if reopening failed. Only blocking threads take this lock.
+    database: RwLock<Option<Database>>,
+    /// Held briefly, so that the cache and the database show one instant.
+    view: RwLock<View>,
+    /// What the database holds for a key, absence included.
+    cache: Cache<Vec<u8>, Option<Bytes>, Weight>,
+    /// When the next compaction may start. Held during one.
+    next_compaction: Mutex<Instant>,
+    opened_seconds: u64,
+    pub folder: Folder,
+}
+
+#[derive(Default)]
+struct View {
+    /// Counts changes, so that a slow reader cannot cache what was replaced meanwhile.
+    generation: u64,
+    /// What readers see while a batch is on its way to the database and the cache.
+    pinned: Option<fjall::Snapshot>,
+}
+
+#[derive(Clone)]
+struct Weight;
+
+impl Weighter<Vec<u8>, Option<Bytes>> for Weight {
+    fn weight(&self, key: &Vec<u8>, value: &Option<Bytes>) -> u64 {
+        (160 + key.len() + value.as_ref().map_or(0, Bytes::len)) as u64
+    }
+}
+
+impl Engine {
+    pub(super) fn open(folder: Folder) -> Result<Self> {
+        let opened_seconds = now_seconds();
+        let database = Database::open(&folder, opened_seconds)?;
+        if let Err(error) = folder.take_ballast() {
+            tracing::warn!(%error, "cannot set room aside for deleting on a full disk");
+        }
+        Ok(Self {
+            database: Some(database).into(),
+            view: RwLock::default(),
+            cache: Cache::with_weighter(16_384, CACHE_BYTES, Weight),
+            next_compaction: Instant::now().into(),
+            opened_seconds,
+            folder,
+        })
+    }
+
+    /// The keys' values at one instant, if all are cached. Never waits for the disk.
+    pub(super) fn cached(&self, keys: &[Vec<u8>]) -> Option<Vec<Option<Bytes>>> {
+        let _instant = self.view.read();
+        keys.iter().map(|key| self.cache.get(key)).collect()
+    }
+
+    /// The keys' values at one instant.
+    pub(super) fn load(&self, keys: Vec<Vec<u8>>) -> Result<Vec<Option<Bytes>>> {
+        self.with_database(|database| {
+            let view = self.view.read();
+            let (generation, snapshot) = (view.generation, view.snapshot(database));
+            let known: Vec<_> = keys.iter().map(|key| self.cache.get(key)).collect();
+            drop(view);
+
+            let (mut values, mut found) = (Vec::with_capacity(keys.len()), Vec::new());
+            for (key, known) in keys.into_iter().zip(known) {
+                values.push(match known {
+                    Some(value) => value,
+                    None => {
+                        let value = snapshot.get(&database.table, &key).map_err(fault::database)?;
+                        let value = value.as_deref().map(Bytes::copy_from_slice);
+                        found.push((key, value.clone()));
+                        value
+                    }
+                });
+            }
+            let view = self.view.read();
+            if view.generation == generation {
+                found.into_iter().for_each(|(key, value)| self.cache.insert(key, value));
+            }
+            Ok(values)
+        })
+    }
+
+    /// Reads past the cache, as of the same instant that it shows.
+    pub(super) fn with_snapshot<T>(
+        &self,
+        read: impl FnOnce(&fjall::Snapshot, &fjall::Keyspace) -> Result<T>,
+    ) -> Result<T> {
+        self.with_database(|database| {
+            let snapshot = self.view.read().snapshot(database);
+            read(&snapshot, &database.table)
+        })
+    }
+
+    pub(super) fn with_database<T>(&self, work: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
+        work(self.database.read().as_ref().ok_or_else(fault::recovering)?)
+    }
+
+    /// For the one writer, to whom the cache is always current.
+    pub(super) fn latest(&self, database: &Database, key: &Vec<u8>) -> Result<Option<Bytes>> {
+        match self.cache.get(key) {
+            Some(value) => Ok(value),
+            None => Ok(database.table.get(key).map_err(fault::database)?.map(Bytes::from_owner)),
+        }
+    }
+
+    /// Applies all changes or none, and shows them to readers only after the fsync, if any.
+    pub(super) fn write(&self, database: &Database, changes: Changes, durable: bool) -> Result<()> {
+        database.wait_for_flushes(1)?;
+        let mode = if durable { PersistMode::SyncData } else { PersistMode::Buffer };
+        let mut batch = database.fjall.batch().durability(Some(mode));
+        let mut removals = 0;
+        for (key, value) in &changes {
+            match value {
+                Some(value) => batch.insert(&database.table, &key[..], &value[..]),
+                None => batch.remove(&database.table, &key[..]),
+            }
+            removals += u64::from(value.is_none());
+        }
+        database.removals.fetch_add(removals, Relaxed);
+        let number = database.last_batch.fetch_add(1, Relaxed) + 1;
+        batch.insert(&database.table, keys::TALLY, database.tally());
+
+        self.view.write().pinned = Some(database.fjall.snapshot());
+        if let Err(error) = batch.commit() {
+            tracing::error!(%error, "a write to the database failed");
+            self.view.write().pinned = None;
+            // Never `StorageFull`: the batch may yet be found in the journal.
+            return Err(fault::recovering());
+        }
+        let mut view = self.view.write();
+        for (key, value) in changes {
+            if self.cache.remove(&key).is_some() {
+                // A copy, as the value may be a slice that keeps a large buffer alive.
+                self.cache.insert(key, value.as_deref().map(Bytes::copy_from_slice));
+            }
+        }
+        *view = View { generation: view.generation + 1, pinned: None };
+        drop(view);
+        if durable {
+            self.folder.note_acknowledged(number);
+        }
+        Ok(())
+    }
+
+    /// Makes the database writable again, if a write has failed.
+    pub(super) fn recover(&self) -> Result<()> {
+        if self.database.read().as_ref().is_some_and(|database| !database.is_poisoned()) {
+            return Ok(());
+        }
+        tracing::warn!("reopening the database after a failed write");
+        self.reopen()?;
+        // After a failed fsync the journal may read well and yet not be on the disk. This flushes it.
+        self.reopen()
+    }
+
+    fn reopen(&self) -> Result<()> {
+        let mut database = self.database.write();
+        if let Some(Err(error)) = database.take().map(Database::close) {
+            tracing::debug!(%error, "the database closed without a flush");
+        }
+        let mut view = self.view.write();
+        *view = View { generation: view.generation + 1, pinned: None };
+        self.cache.clear();
+        drop(view);
+        *database = Some(Database::open(&self.folder, self.opened_seconds)?);
+        Ok(())
+    }
+
+    /// Gets back the space of removed keys, when there are many or the disk is short of room.
+    pub(super) fn maintain(&self) -> Result<()> {
+        let mut next = self.next_compaction.lock();
+        let started = Instant::now();
+        if started < *next {
+            return Ok(());
+        }
+        let outcome = fault::contained(|| self.reclaim());
+        let pause = if outcome.is_ok() { Duration::ZERO } else { Duration::from_secs(10) };
+        *next = Instant::now() + pause + started.elapsed() * 20;
+        outcome
+    }
+
+    fn reclaim(&self) -> Result<()> {
+        self.recover()?;
+        let reserve = self.folder.reserve_bytes;
+        let short = self.folder.free_bytes()? < reserve + reserve / 4;
+        let (compacted, journal_bytes) = self.with_database(|database| {
+            let removals = database.removals.load(Relaxed);
+            let due = removals > if short { 0 } else { 500 }
+                && (short || database.is_mostly_garbage(removals));
+            let compacted = if due { database.compact() } else { Ok(()) };
+            Ok((compacted, database.fjall.journal_disk_space().map_err(fault::database)?))
+        })?;
+        // Reopening empties the journal, and deletes what a failed compaction left.
+        if short && journal_bytes > reserve / 16 || compacted.is_err() {
+            self.reopen()?;
+        }
+        compacted.and_then(|()| self.folder.take_ballast())
+    }
+}
+
+impl View {
+    fn snapshot(&self, database: &Database) -> fjall::Snapshot {
+        self.pinned.clone().unwrap_or_else(|| database.fjall.snapshot())
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.folder.drop_ballast();
+        let database = self.database.get_mut().take();
+        if let Err(error) = fault::contained(|| database.map_or(Ok(()), Database::retire)) {
+            tracing::warn!(%error, "the database closed without being compacted");
+        }
+    }
+}

@@ -1,0 +1,335 @@
+use std::{
+    fs,
+    ops::Deref,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use tempfile::{TempDir, tempdir};
+
+use super::*;
+use crate::{ErrorKind, store::contract::*};
+
+fn open_at(folder: &Path) -> Embedded {
+    Embedded::open(folder.into()).unwrap()
+}
+
+struct Temporary(Embedded, TempDir);
+
+impl Temporary {
+    fn new() -> Self {
+        let folder = tempdir().unwrap();
+        Self(open_at(folder.path()), folder)
+    }
+
+    /// A copy of the folder as it is now, which is what a killed process would leave.
+    fn killed(&self) -> TempDir {
+        copy_of(self.1.path())
+    }
+}
+
+impl Deref for Temporary {
+    type Target = Embedded;
+
+    fn deref(&self) -> &Embedded {
+        &self.0
+    }
+}
+
+mod contract {
+    crate::store::contract::suite!(super::Temporary::new());
+}
+
+fn files(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|file| file.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+}
+
+fn bytes_in(folder: &Path) -> u64 {
+    files(folder).iter().filter_map(|file| fs::metadata(file).ok()).map(|file| file.len()).sum()
+}
+
+fn copy_of(folder: &Path) -> TempDir {
+    let copy = tempdir().unwrap();
+    run(Command::new("cp").arg("-R").arg(folder.join(".")).arg(copy.path()));
+    copy
+}
+
+fn run(command: &mut Command) {
+    assert!(command.status().unwrap().success(), "{command:?}");
+}
+
+fn flip(file: &Path, at: usize) {
+    let mut bytes = fs::read(file).unwrap();
+    bytes[at] ^= 4;
+    fs::write(file, bytes).unwrap();
+}
+
+fn inline(number: u64) -> Key {
+    Section::Inline.key(format!("{number:06}"))
+}
+
+async fn add_row(store: &Embedded, partition: Uuid, version: u64, bytes: usize) -> Result<bool> {
+    store.commit(&change(partition, version, vec![put(&inline(version), vec![7; bytes])])).await
+}
+
+fn refusal(folder: &Path) -> (ErrorKind, String) {
+    let error = Embedded::open(folder.into()).err().expect("the store opened");
+    (error.kind(), error.to_string())
+}
+
+#[test]
+fn a_folder_has_one_owner_at_a_time() {
+    let Temporary(store, folder) = Temporary::new();
+    let (kind, message) = refusal(folder.path());
+    assert!(kind == ErrorKind::Configuration && message.contains("in use"), "{message}");
+    drop(store);
+    open_at(folder.path());
+}
+
+#[test]
+fn a_newer_format_and_a_path_that_is_no_folder_are_refused() {
+    let folder = tempdir().unwrap();
+    let format = folder.path().join("cassdav.format");
+    fs::write(&format, format!("\u{feff}{}\r\n", crate::store::FORMAT_VERSION + 1)).unwrap();
+    assert!(refusal(folder.path()).1.contains("format number"));
+    fs::write(&format, format!("{}\r\n", crate::store::FORMAT_VERSION + 1)).unwrap();
+    assert!(refusal(folder.path()).1.contains("upgrade cassdav"));
+    assert_eq!(refusal(&format).0, ErrorKind::Configuration);
+}
+
+#[tokio::test]
+async fn writes_survive_closing_and_killing_time_after_time() {
+    let mut store = Temporary::new();
+    let partition = seeded(&*store).await;
+    let mut written = Vec::new();
+    for round in 0..6 {
+        let (extent, chunk) = (fresh_id(), random_chunk([9, 100_000][round as usize % 2]));
+        store.put_chunk(extent, 0, &chunk).await.unwrap();
+        store.finish_extent(extent).await.unwrap();
+        assert!(add_row(&store, partition, round, 2000).await.unwrap());
+        written.push((extent, chunk.data));
+
+        let killed = store.killed();
+        drop(store.0);
+        let folder = if round % 3 == 0 { killed } else { store.1 };
+        store = Temporary(open_at(folder.path()), folder);
+        assert_eq!(read(&*store, partition, &[]).await.unwrap().version, round + 1);
+        assert_eq!(names(&*store, partition, Section::Inline, 9).await.len(), written.len());
+        for (extent, data) in &written {
+            assert_eq!(store.get_chunk(*extent, 0).await.unwrap().unwrap().data, data);
+        }
+    }
+}
+
+#[tokio::test]
+async fn waiting_commits_share_a_batch_and_see_each_other() {
+    let store = Temporary::new();
+    let partition = seeded(&*store).await;
+    let batches = || {
+        let last = |database: &database::Database| Ok(keys::number(&database.tally()).unwrap());
+        store.parts.engine.with_database(last).unwrap()
+    };
+    let before = batches();
+    let commits: Vec<_> = (0..100)
+        .map(|version| Commit {
+            trim: (version >= 2).then(|| inline(version - 2)),
+            ..change(partition, version, vec![put(&inline(version), "x")])
+        })
+        .collect();
+    // Queued in order and without yielding, far faster than a fsync each.
+    let mut outcomes = Vec::new();
+    for commit in commits {
+        let (reply, outcome) = oneshot::channel();
+        assert!(store.jobs.try_send((Request::Commit(commit), reply)).is_ok());
+        outcomes.push(outcome);
+    }
+    for outcome in outcomes {
+        assert!(matches!(outcome.await.unwrap(), Ok(Outcome::Done)));
+    }
+    assert!(batches() - before < 100);
+    assert_eq!(names(&*store, partition, Section::Inline, 9).await, ["000098", "000099"]);
+}
+
+#[tokio::test]
+async fn erased_content_gives_its_space_back_while_open_and_on_closing() {
+    let store = Temporary::new();
+    let (partition, kept) = (seeded(&*store).await, seeded(&*store).await);
+    for version in 0..20 {
+        let rows = (0..250).map(|n| put(&inline(version * 250 + n), vec![7; 4096])).collect();
+        apply(&*store, change(partition, version, rows)).await;
+    }
+    assert!(add_row(&store, kept, 0, 4096).await.unwrap());
+    store.erase(partition).await.unwrap();
+    store.parts.engine.with_database(database::Database::compact).unwrap();
+    let tables = bytes_in(&store.1.path().join("cassdav.db/keyspaces"));
+    assert!(tables < 1 << 20, "{tables} bytes");
+    store.seed(partition, Bytes::new()).await.unwrap();
+    assert!(read(&*store, partition, &[]).await.is_none(), "the grave was compacted away");
+
+    let Temporary(store, folder) = store;
+    drop(store);
+    assert!(bytes_in(folder.path()) < 1 << 20, "{} bytes", bytes_in(folder.path()));
+    let rows = read(&open_at(folder.path()), kept, &[inline(0)]).await.unwrap().rows;
+    assert_eq!(rows, [Some(vec![7; 4096].into())]);
+}
+
+#[tokio::test]
+async fn a_partition_and_an_extent_with_one_id_are_erased_apart() {
+    let store = Temporary::new();
+    let (first, second) = (fresh_id(), fresh_id());
+    store.erase(first).await.unwrap();
+    store.put_chunk(first, 0, &random_chunk(9)).await.unwrap();
+    assert!(store.get_chunk(first, 0).await.unwrap().is_some());
+    store.erase_extent(second, 1).await.unwrap();
+    store.seed(second, Bytes::new()).await.unwrap();
+    assert!(read(&*store, second, &[]).await.is_some());
+}
+
+#[tokio::test]
+async fn a_damaged_or_cut_extent_file_is_corrupt() {
+    let store = Temporary::new();
+    let extent = fresh_id();
+    store.put_chunk(extent, 0, &random_chunk(100_000)).await.unwrap();
+    let file = &files(&store.1.path().join("cassdav.extents"))[0];
+    for at in 8..16 {
+        flip(file, at);
+        assert_eq!(store.get_chunk(extent, 0).await.unwrap_err().kind(), ErrorKind::Corrupt);
+        flip(file, at);
+    }
+    fs::File::options().write(true).open(file).unwrap().set_len(50_000).unwrap();
+    assert_eq!(store.get_chunk(extent, 0).await.unwrap_err().kind(), ErrorKind::Corrupt);
+}
+
+/// `CASSDAV_TEST_FLIPS` sets how many bits are tried in each file.
+#[tokio::test]
+async fn a_flipped_bit_in_the_database_never_gives_wrong_data() {
+    let flips = std::env::var("CASSDAV_TEST_FLIPS").map_or(4, |flips| flips.parse().unwrap());
+    let store = Temporary::new();
+    let partition = seeded(&*store).await;
+    let sizes = [10, 300, 1500, 20];
+    for (version, bytes) in (0..).zip(sizes) {
+        assert!(add_row(&store, partition, version, bytes).await.unwrap());
+    }
+    let keys = [0, 1, 2, 3].map(inline);
+    let (killed, Temporary(store, closed)) = (store.killed(), store);
+    drop(store);
+
+    let (mut random, mut caught) = (fastrand::Rng::with_seed(1), 0);
+    for (folder, part) in [(killed, "cassdav.db/0.jnl"), (closed, "cassdav.db/keyspaces/1")] {
+        let part = folder.path().join(part);
+        for file in files(folder.path()).iter().filter(|file| file.starts_with(&part)) {
+            for _ in 0..flips {
+                let at = random.usize(..fs::read(file).unwrap().len());
+                flip(file, at);
+                let damaged = copy_of(folder.path());
+                flip(file, at);
+                let seen = async {
+                    let store = super::open(damaged.path().into()).await?;
+                    store.read(partition, &keys, Freshness::Settled).await
+                };
+                match seen.await {
+                    Ok(seen) => assert_eq!(
+                        seen.map(|seen| (seen.version, seen.rows)),
+                        Some((4, sizes.map(|bytes| Some(vec![7; bytes].into())).into())),
+                        "{file:?} at {at}"
+                    ),
+                    Err(error) => {
+                        assert_eq!(error.kind(), ErrorKind::Corrupt, "{file:?} at {at}: {error}");
+                        caught += 1;
+                    }
+                }
+            }
+        }
+    }
+    assert!(caught > 0);
+}
+
+/// A small file system of its own.
+struct Disk(TempDir);
+
+impl Disk {
+    fn mount() -> Self {
+        let point = tempdir().unwrap();
+        run(Command::new("mount")
+            .args(["-t", "tmpfs", "-o", "size=48m", "tmpfs"])
+            .arg(point.path()));
+        Self(point)
+    }
+
+    /// Takes every free byte, as another program might.
+    fn fill(&self) -> PathBuf {
+        let path = self.0.path().join("filler");
+        let mut file = fs::File::options().create(true).append(true).open(&path).unwrap();
+        let error = std::io::copy(&mut std::io::repeat(0), &mut file).unwrap_err();
+        assert_eq!(error.kind(), std::io::ErrorKind::StorageFull);
+        path
+    }
+}
+
+impl Drop for Disk {
+    fn drop(&mut self) {
+        run(Command::new("umount").arg("--lazy").arg(self.0.path()));
+    }
+}
+
+/// Repeats a write until it is refused for lack of room, and says how often it succeeded.
+async fn until_full(write: impl AsyncFn(u64) -> Result<()>) -> u64 {
+    for count in 0..10_000 {
+        if let Err(error) = write(count).await {
+            assert_eq!(error.kind(), ErrorKind::StorageFull, "{error}");
+            return count;
+        }
+    }
+    panic!("the disk never filled");
+}
+
+#[tokio::test]
+#[ignore = "mounts a file system, which needs root"]
+async fn a_full_disk_refuses_content_allows_deletes_and_recovers() {
+    let disk = Disk::mount();
+    let store = open_at(disk.0.path());
+    let (extent, chunk) = (fresh_id(), random_chunk(CHUNK_BYTES as usize));
+    let chunks =
+        until_full(async |index| store.put_chunk(extent, index as u32, &chunk).await).await;
+    assert!(chunks > 100);
+    store.erase_extent(extent, chunks as u32 + 1).await.unwrap();
+
+    for _ in 0..3 {
+        let partition = seeded(&store).await;
+        let add = async |version| add_row(&store, partition, version, 60_000).await.map(drop);
+        let rows = until_full(add).await;
+        assert!(rows > 100, "{rows} rows");
+        apply(&store, change(partition, rows, vec![(inline(0), None)])).await;
+        store.erase(partition).await.unwrap();
+        for _ in 0..300 {
+            if store.parts.engine.folder.free_bytes().unwrap() < 36 << 20 {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "mounts a file system, which needs root"]
+async fn a_disk_filled_by_another_program_allows_deletes_and_recovers() {
+    let disk = Disk::mount();
+    let store = open_at(disk.0.path());
+    let partition = seeded(&store).await;
+    assert!(add_row(&store, partition, 0, 9).await.unwrap());
+    disk.fill();
+    assert_eq!(add_row(&store, partition, 1, 9).await.unwrap_err().kind(), ErrorKind::StorageFull);
+    apply(&store, change(partition, 1, vec![(inline(0), None)])).await;
+
+    // With the ballast gone too, a write that slips past the check poisons the database.
+    let filler = disk.fill();
+    let engine = &store.parts.engine;
+    let changes = [(b"x".to_vec(), Some(vec![0; 99_000].into()))].into();
+    engine.with_database(|database| engine.write(database, changes, true)).unwrap_err();
+    assert_eq!(read(&store, partition, &[inline(5)]).await.unwrap().version, 2);
+    fs::remove_file(filler).unwrap();
+    assert!(add_row(&store, partition, 2, 9).await.unwrap());
+    drop(store);
+    let store = open_at(disk.0.path());
+    assert_eq!(names(&store, partition, Section::Inline, 9).await, ["000002"]);
+}
