@@ -17,5 +17,5 @@ pub use self::{
         Expected, File, FileService, ListOptions, Listing, MkdirOptions, OpenOptions, Patch, Path,
         Summary, Tags, TransferOptions, Version, Written,
     },
-    store::StoreConfig,
+    store::{CassandraConfig, Consistency, Replication, StoreConfig},
 };

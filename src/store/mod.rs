@@ -11,7 +11,7 @@ use futures_util::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-pub use self::config::StoreConfig;
+pub use self::config::{CassandraConfig, Consistency, Replication, StoreConfig};
 use crate::Result;
 
 mod cassandra;

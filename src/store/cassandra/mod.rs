@@ -1,10 +1,151 @@
-//! The store on Apache Cassandra.
+//! The store on Apache Cassandra. `docs/cassandra.md` explains its tables.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use super::{Store, StoreConfig};
-use crate::Result;
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
+use uuid::Uuid;
 
-pub(super) async fn open(_config: &StoreConfig) -> Result<Arc<dyn Store>> {
-    Err(super::unusable("the Cassandra store is not built yet"))
+use self::{chunks::Chunks, coalesce::Coalescer, connect::Cluster, records::Records};
+use super::{Chunk, Commit, Freshness, Key, Scan, Section, Snapshot, Store, StoreConfig, Tuning};
+use crate::{Error, ErrorKind, Result};
+
+mod advice;
+mod chunks;
+mod coalesce;
+mod connect;
+mod errors;
+mod link;
+mod records;
+mod ring;
+mod schema;
+mod snapshots;
+mod tidy;
+
+struct CassandraStore {
+    records: Records,
+    reads: Coalescer<snapshots::Snapshots>,
+    chunks: Chunks,
+}
+
+pub(super) async fn open(config: &StoreConfig) -> Result<Arc<dyn Store>> {
+    Ok(Arc::new(CassandraStore::open(config).await?))
+}
+
+impl CassandraStore {
+    async fn open(config: &StoreConfig) -> Result<Self> {
+        let cluster = Cluster::new(&config.url, &config.cassandra)?;
+        let started = Instant::now();
+        let mut pause = Duration::from_millis(250);
+        loop {
+            let cause = match Self::try_open(&cluster).await {
+                Err(error) if error.kind() == ErrorKind::Unavailable => error,
+                outcome => return outcome,
+            };
+            let hosts = cluster.hosts.join(",");
+            let left = cluster.config.patience().saturating_sub(started.elapsed());
+            if left.is_zero() {
+                return Err(Error::unavailable(format!("gave up waiting for {hosts}: {cause}")));
+            }
+            tracing::warn!(%hosts, %cause, "waiting for Cassandra");
+            tokio::time::sleep(pause.min(left)).await;
+            pause = (pause * 2).min(Duration::from_secs(2));
+        }
+    }
+
+    async fn try_open(cluster: &Cluster) -> Result<Self> {
+        let session = cluster.connect().await?;
+        schema::migrate(&session, cluster).await?;
+        let link = link::Link::new(session, &cluster.keyspace);
+        let snapshots = snapshots::Snapshots::prepare(link.clone(), cluster).await?;
+        let records = Records::prepare(link.clone()).await?;
+        // Connections of their own keep commits from queueing behind chunks.
+        let chunks = Chunks::prepare(link::Link::new(cluster.connect().await?, &cluster.keyspace));
+        let store = Self { records, reads: Coalescer::new(snapshots), chunks: chunks.await? };
+        for warning in advice::warnings(link.session(), cluster).await {
+            tracing::warn!("{warning}");
+        }
+        Ok(store)
+    }
+}
+
+#[async_trait]
+impl Store for CassandraStore {
+    fn tuning(&self) -> Tuning {
+        Tuning {
+            chunk_bytes: chunks::CHUNK_BYTES,
+            chunks_in_flight: 12,
+            inline_bytes: 4 << 10,
+            inline_bytes_per_directory: 64 << 20,
+        }
+    }
+
+    async fn read(
+        &self,
+        partition: Uuid,
+        keys: &[Key],
+        freshness: Freshness,
+    ) -> Result<Option<Snapshot>> {
+        let snapshot = self.reads.read(partition, keys, freshness).await?;
+        // Paxos settles commits, but not a seed that has reached too few nodes.
+        if let (Freshness::Settled, Some(Snapshot { version: 0, header, .. })) =
+            (freshness, &snapshot)
+        {
+            self.records.seed(partition, header.clone()).await?;
+        }
+        Ok(snapshot)
+    }
+
+    async fn scan(&self, scan: &Scan) -> Result<Vec<(String, Bytes)>> {
+        self.records.scan(scan).await
+    }
+
+    async fn seed(&self, partition: Uuid, header: Bytes) -> Result<()> {
+        self.records.seed(partition, header).await
+    }
+
+    async fn commit(&self, commit: &Commit) -> Result<bool> {
+        let applied = self.records.commit(commit).await?;
+        if applied {
+            self.reads.source().saw(commit.partition, commit.version + 1);
+        }
+        Ok(applied)
+    }
+
+    async fn tidy(&self, partition: Uuid, section: Section) -> Result<bool> {
+        tidy::tidy(self, partition, section).await
+    }
+
+    async fn erase(&self, partition: Uuid) -> Result<()> {
+        self.records.erase(partition).await
+    }
+
+    async fn put_chunk(&self, extent: Uuid, index: u32, chunk: &Chunk) -> Result<()> {
+        self.chunks.put(extent, index, chunk).await
+    }
+
+    async fn finish_extent(&self, _extent: Uuid) -> Result<()> {
+        // Each chunk was durable when it was acknowledged.
+        Ok(())
+    }
+
+    async fn get_chunk(&self, extent: Uuid, index: u32) -> Result<Option<Chunk>> {
+        self.chunks.get(extent, index).await
+    }
+
+    async fn erase_extent(&self, extent: Uuid, chunks: u32) -> Result<()> {
+        self.chunks.erase(extent, chunks).await
+    }
+
+    fn partitions(&self) -> BoxStream<'_, Result<Uuid>> {
+        self.records.partitions().map_ok(|(_, partition)| partition).boxed()
+    }
+
+    fn extents(&self) -> BoxStream<'_, Result<(Uuid, u32)>> {
+        self.chunks.extents().boxed()
+    }
 }

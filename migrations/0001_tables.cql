@@ -1,0 +1,42 @@
+-- Replicas may run a migration at the same time, or again after a crash, so every statement must
+-- be safe to repeat. cassdav fills in ${keyspace}, and ${id} with a table id that all replicas share.
+
+-- One row for each migration ('schema') and each format of the stored values ('format') in use.
+CREATE TABLE IF NOT EXISTS ${keyspace}.versions (
+    subject text,
+    version int,
+    PRIMARY KEY (subject, version)
+) WITH ID = ${id};
+
+-- Folders and other versioned partitions. Section 0 is the header, section 1 a folder's entries.
+CREATE TABLE IF NOT EXISTS ${keyspace}.records (
+    partition uuid,
+    section tinyint,
+    name text,
+    value blob,
+    removed boolean,
+    -- Only in the header: its version, and a ring of the latest versions.
+    version bigint,
+    recent map<tinyint, bigint>,
+    -- Copied from an entry's value, for people to read.
+    id uuid,
+    directory boolean,
+    size bigint,
+    modified timestamp,
+    owner text,
+    PRIMARY KEY (partition, section, name)
+) WITH ID = ${id}
+    -- Read repair would spread a part of a commit.
+    AND read_repair = 'NONE'
+    AND compaction = {'class': 'LeveledCompactionStrategy'};
+
+-- Content. A run of consecutive chunks shares a partition.
+CREATE TABLE IF NOT EXISTS ${keyspace}.chunks (
+    extent uuid,
+    run int,
+    number bigint,
+    checksum bigint,
+    data blob,
+    PRIMARY KEY ((extent, run), number)
+) WITH ID = ${id}
+    AND compression = {'class': 'LZ4Compressor', 'chunk_length_in_kb': 64};

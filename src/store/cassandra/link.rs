@@ -1,0 +1,101 @@
+//! Sends statements to the cluster, a bounded number at a time.
+
+use std::sync::Arc;
+
+use scylla::{
+    client::session::Session,
+    deserialize::row::DeserializeRow,
+    errors::ExecutionError,
+    response::query_result::{QueryResult, QueryRowsResult},
+    serialize::row::SerializeRow,
+    statement::prepared::PreparedStatement,
+};
+use tokio::sync::Semaphore;
+
+use super::errors;
+use crate::Result;
+
+/// The driver breaks a connection that has 1,024 unanswered requests with no one waiting.
+const STATEMENTS_IN_FLIGHT: u32 = 512;
+
+/// No write has a later timestamp, whatever the clocks say, so a deletion with this one is final.
+pub(super) const END_OF_TIME: i64 = i64::MAX - 1;
+
+pub(super) type Statement = Arc<PreparedStatement>;
+
+#[derive(Clone)]
+pub(super) struct Link {
+    session: Arc<Session>,
+    keyspace: Arc<str>,
+    slots: Arc<Semaphore>,
+}
+
+impl Link {
+    pub fn new(session: Session, keyspace: &str) -> Self {
+        let slots = Arc::new(Semaphore::new(STATEMENTS_IN_FLIGHT as usize));
+        Self { session: Arc::new(session), keyspace: keyspace.into(), slots }
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    /// Prepares a statement that is safe to repeat.
+    pub async fn prepare(&self, cql: &str) -> Result<Statement> {
+        let cql = qualify(cql, &self.keyspace);
+        let mut statement = self.session.prepare(cql).await.map_err(errors::starting)?;
+        statement.set_is_idempotent(true);
+        Ok(Arc::new(statement))
+    }
+
+    pub async fn execute(
+        &self,
+        statement: &Statement,
+        values: impl SerializeRow + Send + Sync + 'static,
+    ) -> Result<QueryResult> {
+        self.execute_weighted(1, statement, values).await?.map_err(errors::running)
+    }
+
+    pub async fn execute_weighted(
+        &self,
+        slots: u32,
+        statement: &Statement,
+        values: impl SerializeRow + Send + Sync + 'static,
+    ) -> Result<Result<QueryResult, ExecutionError>> {
+        let statement = Arc::clone(statement);
+        self.send(slots, |session| async move { session.execute_unpaged(&statement, values).await })
+            .await
+    }
+
+    /// A request that was sent keeps its slots until it ends, even if its caller goes away:
+    /// Cassandra is still working on it.
+    pub async fn send<F: Future<Output: Send> + Send + 'static>(
+        &self,
+        slots: u32,
+        request: impl FnOnce(Arc<Session>) -> F,
+    ) -> Result<F::Output> {
+        let held = Arc::clone(&self.slots).acquire_many_owned(slots.min(STATEMENTS_IN_FLIGHT));
+        let held = held.await.map_err(errors::unavailable)?;
+        let request = request(Arc::clone(&self.session));
+        let task = tokio::spawn(async move {
+            let _held = held;
+            request.await
+        });
+        task.await.map_err(errors::unavailable)
+    }
+}
+
+/// The name was checked with the URL. Quotes let it be a reserved word.
+pub(super) fn qualify(cql: &str, keyspace: &str) -> String {
+    cql.replace("${keyspace}", &format!("\"{keyspace}\""))
+}
+
+pub(super) fn table(result: QueryResult) -> Result<QueryRowsResult> {
+    result.into_rows_result().map_err(errors::malformed)
+}
+
+pub(super) fn rows<R: for<'a> DeserializeRow<'a, 'a>>(result: QueryResult) -> Result<Vec<R>> {
+    let table = table(result)?;
+    let rows = table.rows().map_err(errors::malformed)?;
+    rows.collect::<Result<_, _>>().map_err(errors::malformed)
+}

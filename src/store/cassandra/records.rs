@@ -1,0 +1,240 @@
+//! Writes and scans the `records` table.
+//!
+//! A removed row stays as a live row marked `removed`, because a scan fails once it has met
+//! 100,000 tombstones, but can page past any number of rows.
+
+use std::{
+    sync::Arc,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use bytes::Bytes;
+use futures_util::Stream;
+use scylla::{
+    policies::retry::FallthroughRetryPolicy,
+    serialize::row::SerializeRow,
+    statement::batch::{Batch, BatchType},
+    value::{self, CqlTimestamp, CqlValue, MaybeEmpty},
+};
+use uuid::Uuid;
+
+use super::{
+    errors,
+    link::{END_OF_TIME, Link, Statement, rows, table},
+    ring, snapshots,
+};
+use crate::{
+    Result,
+    store::{Commit, Facts, Key, Row, Scan, Section, Snapshot},
+};
+
+const LONGEST_PAGE: usize = 5_000;
+
+/// How long pages grow on their way past removed rows. The rows after those may be large.
+const SKIPPING_PAGE: usize = 2_048;
+
+/// The names of a section from `from` up to, but without, `until`, or to the section's end.
+#[derive(Debug, PartialEq)]
+pub(super) struct Gap {
+    pub from: String,
+    pub until: Option<String>,
+}
+
+/// The first name that sorts after `name`.
+pub(super) fn successor(name: &str) -> String {
+    format!("{name}\0")
+}
+
+pub(super) struct Records {
+    link: Link,
+    seed: Statement,
+    advance: Statement,
+    hold: Statement,
+    put: Statement,
+    clear: Statement,
+    erase: Statement,
+    values: Statement,
+    names: Statement,
+    partitions: Statement,
+}
+
+impl Records {
+    pub async fn prepare(link: Link) -> Result<Self> {
+        let (seed, advance, hold, put, clear, erase, values, names, partitions) = tokio::try_join!(
+            link.prepare(
+                "INSERT INTO ${keyspace}.records (partition, section, name, version, value)
+                 VALUES (?, 0, '', 0, ?) USING TIMESTAMP ?"
+            ),
+            link.prepare(
+                "UPDATE ${keyspace}.records SET version = ?, value = ?, recent[?] = ?
+                 WHERE partition = ? AND section = 0 AND name = '' IF version = ?"
+            ),
+            link.prepare(
+                "UPDATE ${keyspace}.records SET version = ?, value = ?
+                 WHERE partition = ? AND section = 0 AND name = '' IF version = ?"
+            ),
+            link.prepare(
+                "INSERT INTO ${keyspace}.records
+                 (partition, section, name, value, removed, id, directory, size, modified, owner)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            ),
+            link.prepare(
+                "DELETE FROM ${keyspace}.records
+                 WHERE partition = ? AND (section, name) >= (?, ?) AND (section, name) < (?, ?)"
+            ),
+            link.prepare("DELETE FROM ${keyspace}.records USING TIMESTAMP ? WHERE partition = ?"),
+            link.prepare(
+                "SELECT name, removed, value FROM ${keyspace}.records
+                 WHERE partition = ? AND section = ? AND name >= ? LIMIT ?"
+            ),
+            link.prepare(
+                "SELECT name, removed FROM ${keyspace}.records
+                 WHERE partition = ? AND section = ? AND name >= ? LIMIT ?"
+            ),
+            link.prepare(
+                "SELECT DISTINCT token(partition), partition FROM ${keyspace}.records
+                 WHERE token(partition) > ? AND token(partition) <= ? LIMIT ?"
+            ),
+        )?;
+        Ok(Self { link, seed, advance, hold, put, clear, erase, values, names, partitions })
+    }
+
+    pub async fn seed(&self, partition: Uuid, header: Bytes) -> Result<()> {
+        // Negative, so that it loses to every commit, and to an earlier seed.
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        self.link.execute(&self.seed, (partition, header, -(now.as_micros() as i64))).await?;
+        Ok(())
+    }
+
+    pub async fn erase(&self, partition: Uuid) -> Result<()> {
+        self.link.execute(&self.erase, (END_OF_TIME, partition)).await.map(drop)
+    }
+
+    pub async fn commit(&self, commit: &Commit) -> Result<bool> {
+        let Commit { partition, version, .. } = *commit;
+        let next = version.wrapping_add(1);
+        let (slot, next) = (snapshots::ring_slot(next), next.cast_signed());
+        let header = (next, commit.header.clone(), slot, next, partition, version.cast_signed());
+        let mut batch = Conditional::new(&self.advance, header);
+        for (key, row) in &commit.writes {
+            batch.push(&self.put, whole_row(partition, key, row.as_ref()));
+        }
+        if let Some(Key { section, name }) = &commit.trim {
+            let gap = Gap { from: String::new(), until: Some(successor(name)) };
+            batch.push(&self.clear, bounds(partition, *section, gap));
+        }
+        batch.apply(&self.link).await
+    }
+
+    /// Deletes gaps that had no live row as of `seen`, if that is still the partition's version.
+    pub async fn clear(
+        &self,
+        partition: Uuid,
+        seen: &Snapshot,
+        section: Section,
+        gaps: Vec<Gap>,
+    ) -> Result<bool> {
+        let version = seen.version.cast_signed();
+        let header = (version, seen.header.clone(), partition, version);
+        let mut batch = Conditional::new(&self.hold, header);
+        for gap in gaps {
+            batch.push(&self.clear, bounds(partition, section, gap));
+        }
+        batch.apply(&self.link).await
+    }
+
+    pub async fn scan(&self, scan: &Scan) -> Result<Vec<(String, Bytes)>> {
+        let mut found = Vec::new();
+        let mut from = scan.after.as_deref().map(successor).unwrap_or_default();
+        let mut skipping = 0;
+        while found.len() < scan.limit {
+            let wanted = scan.limit - found.len();
+            let limit = wanted.clamp(skipping, LONGEST_PAGE);
+            let values = (scan.partition, scan.section as i8, from, limit as i32);
+            let page: Vec<(String, bool, Bytes)> =
+                rows(self.link.execute(&self.values, values).await?)?;
+            let next = page.get(limit - 1).map(|(name, ..)| successor(name));
+            let live = page.into_iter().filter(|(_, removed, _)| !removed);
+            found.extend(live.map(|(name, _, value)| (name, value)).take(wanted));
+            let Some(next) = next else { break };
+            from = next;
+            skipping = (limit * 8).min(SKIPPING_PAGE);
+        }
+        Ok(found)
+    }
+
+    /// Up to `limit` names from `from` on, each with whether it is removed.
+    pub async fn names(
+        &self,
+        partition: Uuid,
+        section: Section,
+        from: String,
+        limit: usize,
+    ) -> Result<Vec<(String, bool)>> {
+        rows(self.link.execute(&self.names, (partition, section as i8, from, limit as i32)).await?)
+    }
+
+    pub fn partitions(&self) -> impl Stream<Item = Result<(i64, Uuid)>> {
+        ring::walk(&self.link, &self.partitions, 1_000, |row: &(i64, Uuid)| row.0)
+    }
+}
+
+/// Sets every column: a null would be a tombstone, and an unset column would keep its old value.
+fn whole_row(partition: Uuid, key: &Key, row: Option<&Row>) -> impl SerializeRow + use<> {
+    fn or_empty<T: value::Emptiable>(value: Option<T>) -> MaybeEmpty<T> {
+        value.map_or(MaybeEmpty::Empty, MaybeEmpty::Value)
+    }
+    let facts: Option<&Facts> = row.and_then(|row| row.facts.as_ref());
+    (
+        partition,
+        key.section as i8,
+        key.name.clone(),
+        row.map(|row| row.value.clone()).unwrap_or_default(),
+        row.is_none(),
+        or_empty(facts.map(|facts| facts.id)),
+        or_empty(facts.map(|facts| facts.directory)),
+        or_empty(facts.map(|facts| facts.size.cast_signed())),
+        or_empty(facts.map(|facts| CqlTimestamp(facts.modified_ms.cast_signed()))),
+        facts.map(|facts| facts.owner.clone()).unwrap_or_default(),
+    )
+}
+
+fn bounds(partition: Uuid, section: Section, gap: Gap) -> (Uuid, i8, String, i8, String) {
+    let section = section as i8;
+    let (last_section, until) = gap.until.map_or((section + 1, String::new()), |u| (section, u));
+    (partition, section, gap.from, last_section, until)
+}
+
+/// A batch whose first statement holds its condition.
+struct Conditional {
+    batch: Batch,
+    values: Vec<Box<dyn SerializeRow + Send + Sync>>,
+}
+
+impl Conditional {
+    fn new(condition: &Statement, values: impl SerializeRow + Send + Sync + 'static) -> Self {
+        let mut batch = Batch::new(BatchType::Unlogged);
+        // If a silent second attempt were refused, `false` would hide that the first had landed.
+        batch.set_retry_policy(Some(Arc::new(FallthroughRetryPolicy)));
+        let mut conditional = Self { batch, values: Vec::new() };
+        conditional.push(condition, values);
+        conditional
+    }
+
+    fn push(&mut self, statement: &Statement, values: impl SerializeRow + Send + Sync + 'static) {
+        self.batch.append_statement(statement.as_ref().clone());
+        self.values.push(Box::new(values));
+    }
+
+    async fn apply(self, link: &Link) -> Result<bool> {
+        let sent =
+            link.send(1, |session| async move { session.batch(&self.batch, self.values).await });
+        // The columns after the first depend on the outcome.
+        let answer = table(sent.await?.map_err(errors::running)?).ok();
+        let row = answer.and_then(|answer| answer.first_row::<value::Row>().ok());
+        match row.as_ref().and_then(|row| row.columns.first()) {
+            Some(Some(CqlValue::Boolean(applied))) => Ok(*applied),
+            _ => Err(errors::unavailable("its answer to a commit shows no outcome")),
+        }
+    }
+}

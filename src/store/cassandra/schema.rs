@@ -1,0 +1,191 @@
+//! Makes the keyspace and applies `migrations/`, safely when several servers do so at once.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use scylla::{
+    client::session::Session,
+    cluster::Node,
+    deserialize::row::DeserializeRow,
+    policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy},
+    response::query_result::QueryResult,
+    serialize::row::SerializeRow,
+    statement::Statement,
+};
+use uuid::Uuid;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{
+    connect::Cluster,
+    errors,
+    link::{qualify, rows},
+};
+use crate::{
+    Result,
+    store::{CassandraConfig, FORMAT_VERSION, Replication, unusable},
+};
+
+/// In order. A released file never changes.
+const MIGRATIONS: [&str; 1] = [include_str!("../../../migrations/0001_tables.cql")];
+
+const DEFAULT_COPIES: usize = 3;
+
+/// Sends statements to one node.
+pub(super) struct Console<'a> {
+    pub session: &'a Session,
+    pub node: &'a Arc<Node>,
+    pub keyspace: &'a str,
+}
+
+impl Console<'_> {
+    async fn run(&self, cql: &str, values: impl SerializeRow) -> Result<QueryResult> {
+        let mut statement = Statement::new(qualify(cql, self.keyspace));
+        let node = NodeIdentifier::HostId(self.node.host_id);
+        statement.set_load_balancing_policy(Some(SingleTargetLoadBalancingPolicy::new(node, None)));
+        // A change of schema also waits for all live nodes to agree.
+        statement.set_request_timeout(Some(Duration::from_secs(60)));
+        self.session.query_unpaged(statement, values).await.map_err(errors::starting)
+    }
+
+    pub async fn select<R: for<'r> DeserializeRow<'r, 'r>>(
+        &self,
+        cql: &str,
+        values: impl SerializeRow,
+    ) -> Result<Vec<R>> {
+        rows(self.run(cql, values).await?)
+    }
+
+    /// When the keyspace was made or last altered, if it exists.
+    async fn keyspace_stamp(&self) -> Result<Option<i64>> {
+        let cql = "SELECT writetime(durable_writes) FROM system_schema.keyspaces
+                   WHERE keyspace_name = ?";
+        Ok(self.select::<(i64,)>(cql, (self.keyspace,)).await?.pop().map(|row| row.0))
+    }
+
+    /// The newest migration and the newest format that the keyspace has seen.
+    async fn versions(&self) -> Result<(usize, u32)> {
+        let cql = "SELECT table_name FROM system_schema.tables
+                   WHERE keyspace_name = ? AND table_name = 'versions'";
+        if self.select::<(String,)>(cql, (self.keyspace,)).await?.is_empty() {
+            return Ok((0, 0));
+        }
+        let cql = "SELECT subject, version FROM ${keyspace}.versions
+                   WHERE subject IN ('schema', 'format')";
+        let all: Vec<(String, i32)> = self.select(cql, ()).await?;
+        let newest = |subject| {
+            let versions = all.iter().filter(|row| row.0 == subject).map(|row| row.1);
+            versions.max().unwrap_or(0).cast_unsigned()
+        };
+        Ok((newest("schema") as usize, newest("format")))
+    }
+
+    async fn record(&self, subject: &str, version: i32) -> Result<()> {
+        let cql = "INSERT INTO ${keyspace}.versions (subject, version) VALUES (?, ?)";
+        self.run(cql, (subject, version)).await.map(drop)
+    }
+
+    async fn apply(&self, migration: &str) -> Result<()> {
+        self.session.await_schema_agreement().await.map_err(errors::unavailable)?;
+        let stamp = self.keyspace_stamp().await?;
+        let stamp = stamp.ok_or_else(|| errors::unavailable("the keyspace has gone"))?;
+        let lines = migration.lines().filter(|line| !line.trim_start().starts_with("--"));
+        let script = lines.collect::<Vec<_>>().join("\n");
+        for cql in script.split(';').map(str::trim).filter(|cql| !cql.is_empty()) {
+            // The same for servers that race on different nodes. Not the same in a keyspace that
+            // was dropped and made again, where it would inherit the old table's Paxos state.
+            let id = xxh3_128(format!("{} {stamp} {cql}", self.keyspace).as_bytes());
+            self.run(&cql.replace("${id}", &Uuid::from_u128(id).to_string()), ()).await?;
+        }
+        self.session.await_schema_agreement().await.map(drop).map_err(errors::unavailable)
+    }
+}
+
+pub(super) async fn migrate(session: &Session, cluster: &Cluster) -> Result<()> {
+    let state = session.get_cluster_state();
+    let datacenters = datacenters(state.get_nodes_info());
+    if let Some(name) = &cluster.config.datacenter {
+        nodes_in(&datacenters, name)?;
+    }
+    // Servers that see the same nodes pick the same one, and it makes their changes one at a time.
+    let connected = state.get_nodes_info().iter().filter(|node| node.is_connected());
+    let node = connected.min_by_key(|node| node.host_id);
+    let node = node.ok_or_else(|| errors::unavailable("no node takes connections"))?;
+    let console = Console { session, node, keyspace: &cluster.keyspace };
+
+    // Looking first lets a role that may not change the schema use one that is up to date.
+    if console.keyspace_stamp().await?.is_none() {
+        console.run(&create_keyspace(&cluster.config, &datacenters)?, ()).await?;
+    }
+    let (applied, format) = console.versions().await?;
+    if format > FORMAT_VERSION {
+        return Err(unusable(format!(
+            "keyspace {} has format {format}, and this cassdav knows only up to {FORMAT_VERSION}; upgrade cassdav",
+            cluster.keyspace
+        )));
+    }
+    for (number, migration) in (1..).zip(MIGRATIONS).skip(applied) {
+        console.apply(migration).await?;
+        console.record("schema", number).await?;
+        tracing::info!(keyspace = cluster.keyspace, number, "applied a migration");
+    }
+    if format < FORMAT_VERSION {
+        console.record("format", FORMAT_VERSION.cast_signed()).await?;
+    }
+    Ok(())
+}
+
+/// A number for each data centre.
+pub(super) type Counts = BTreeMap<String, usize>;
+
+/// How many nodes each data centre has.
+pub(super) fn datacenters(nodes: &[Arc<Node>]) -> Counts {
+    let mut counts = Counts::new();
+    for name in nodes.iter().filter_map(|node| node.datacenter.clone()) {
+        *counts.entry(name).or_default() += 1;
+    }
+    counts
+}
+
+fn nodes_in(datacenters: &Counts, name: &str) -> Result<usize> {
+    if datacenters.is_empty() {
+        return Err(errors::unavailable("it has not described its nodes yet"));
+    }
+    datacenters.get(name).copied().ok_or_else(|| {
+        let known: Vec<_> = datacenters.keys().collect();
+        unusable(format!("Cassandra has no data centre {name:?}, only {known:?}"))
+    })
+}
+
+/// How many copies the configuration asks for in each data centre.
+pub(super) fn copies(config: &CassandraConfig, datacenters: &Counts) -> Counts {
+    let chosen = datacenters
+        .iter()
+        .filter(|(name, _)| config.datacenter.as_ref().is_none_or(|chosen| chosen == *name));
+    match &config.replication {
+        Some(Replication::Named(copies)) => copies.clone(),
+        Some(Replication::Each(copies)) => {
+            chosen.map(|(name, _)| (name.clone(), *copies)).collect()
+        }
+        None => chosen.map(|(name, nodes)| (name.clone(), DEFAULT_COPIES.min(*nodes))).collect(),
+    }
+}
+
+fn create_keyspace(config: &CassandraConfig, datacenters: &Counts) -> Result<String> {
+    let mut options = Vec::new();
+    for (name, copies) in copies(config, datacenters) {
+        let nodes = nodes_in(datacenters, &name)?;
+        if nodes < copies {
+            return Err(errors::unavailable(format!(
+                "--cassandra-replication asks for {copies} copies in {name}, which has {nodes} node(s)"
+            )));
+        }
+        options.push(format!("'{}': {copies}", name.replace('\'', "''")));
+    }
+    if options.is_empty() {
+        return Err(errors::unavailable("it has not described its nodes yet"));
+    }
+    Ok(format!(
+        "CREATE KEYSPACE IF NOT EXISTS ${{keyspace}}
+         WITH replication = {{'class': 'NetworkTopologyStrategy', {}}}",
+        options.join(", ")
+    ))
+}

@@ -1,0 +1,131 @@
+//! Reads a header and chosen rows as of one version.
+//!
+//! A quorum read merges what two nodes said at different moments. If one answered before commit 5,
+//! and the other had commit 6 but not yet 5, the result has version 6 and lacks the rows of 5. So
+//! each commit also writes its number into a ring in the header, where such a hole shows.
+
+use std::{collections::HashMap, iter, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use quick_cache::sync::Cache;
+use scylla::policies::speculative_execution::SimpleSpeculativeExecutionPolicy;
+use uuid::Uuid;
+
+use super::{
+    coalesce::Source,
+    connect::Cluster,
+    errors,
+    link::{Link, Statement, table},
+};
+use crate::{
+    Result,
+    store::{Freshness, Key, Snapshot},
+};
+
+/// Part of the stored layout.
+const RING_SLOTS: u64 = 16;
+const REMEMBERED_PARTITIONS: usize = 50_000;
+const ATTEMPTS: usize = 5;
+
+type Ring = HashMap<i8, i64>;
+type Record<'a> = (i8, &'a str, &'a [u8], Option<bool>, Option<i64>, Option<Ring>);
+
+pub(super) fn ring_slot(version: u64) -> i8 {
+    (version % RING_SLOTS) as i8
+}
+
+/// Paxos brings a commit to a quorum before it decides the next. So a read that began after
+/// version `seen` had shown has all the commits before that one, and the ring must show the rest.
+pub(super) fn is_whole(seen: u64, version: u64, ring: &Ring) -> bool {
+    (seen.max(1)..=version).all(|at| ring.get(&ring_slot(at)) == Some(&at.cast_signed()))
+}
+
+pub(super) struct Snapshots {
+    link: Link,
+    acknowledged: Statement,
+    settled: Statement,
+    /// Forgetting one costs a second read.
+    seen: Cache<Uuid, u64>,
+}
+
+impl Snapshots {
+    pub async fn prepare(link: Link, cluster: &Cluster) -> Result<Self> {
+        let read = link.prepare(
+            "SELECT section, name, value, removed, version, recent FROM ${keyspace}.records
+             WHERE partition = ? AND (section, name) IN ?",
+        );
+        let mut acknowledged = read.await?;
+        let mut settled = Arc::clone(&acknowledged);
+        Arc::make_mut(&mut settled).set_consistency(cluster.levels().2);
+
+        // All readers of a partition wait for this one statement, so a slow node must not hold it.
+        let ask_another = SimpleSpeculativeExecutionPolicy {
+            max_retry_count: 1,
+            retry_interval: Duration::from_millis(250),
+        };
+        let profile = link.session().get_default_execution_profile_handle().pointee_to_builder();
+        let profile = profile.speculative_execution_policy(Some(Arc::new(ask_another))).build();
+        Arc::make_mut(&mut acknowledged).set_execution_profile_handle(Some(profile.into_handle()));
+
+        Ok(Self { link, acknowledged, settled, seen: Cache::new(REMEMBERED_PARTITIONS) })
+    }
+
+    pub fn saw(&self, partition: Uuid, version: u64) {
+        if self.seen.peek(&partition).unwrap_or(0) < version {
+            self.seen.insert(partition, version);
+        }
+    }
+
+    async fn fetch_once(
+        &self,
+        statement: &Statement,
+        partition: Uuid,
+        keys: &[Key],
+    ) -> Result<Option<(Snapshot, Ring)>> {
+        let named = keys.iter().map(|key| (key.section as i8, key.name.clone()));
+        let wanted: Vec<_> = iter::once((0, String::new())).chain(named).collect();
+        let found = table(self.link.execute(statement, (partition, wanted)).await?)?;
+
+        let mut header = None;
+        let mut rows = vec![None; keys.len()];
+        for record in found.rows::<Record>().map_err(errors::malformed)? {
+            let (section, name, value, removed, version, ring) =
+                record.map_err(errors::malformed)?;
+            // A slice would keep the whole shared answer alive.
+            let value = Bytes::copy_from_slice(value);
+            let place = |key: &Key| (key.section as i8, key.name.as_str()).cmp(&(section, name));
+            if let Some(version) = version {
+                header = Some((version.cast_unsigned(), value, ring.unwrap_or_default()));
+            } else if let (Some(false), Ok(index)) = (removed, keys.binary_search_by(place)) {
+                rows[index] = Some(value);
+            }
+        }
+        Ok(header.map(|(version, header, ring)| (Snapshot { version, header, rows }, ring)))
+    }
+}
+
+impl Source for Snapshots {
+    async fn fetch(
+        &self,
+        partition: Uuid,
+        keys: &[Key],
+        freshness: Freshness,
+    ) -> Result<Option<Snapshot>> {
+        let statement = match freshness {
+            Freshness::Acknowledged => &self.acknowledged,
+            Freshness::Settled => &self.settled,
+        };
+        let mut seen = self.seen.get(&partition).unwrap_or(0);
+        for _ in 0..ATTEMPTS {
+            let Some((snapshot, ring)) = self.fetch_once(statement, partition, keys).await? else {
+                return Ok(None);
+            };
+            self.saw(partition, snapshot.version);
+            if keys.is_empty() || is_whole(seen, snapshot.version, &ring) {
+                return Ok(Some(snapshot));
+            }
+            seen = seen.max(snapshot.version);
+        }
+        Err(errors::unavailable("its nodes keep answering as of different commits"))
+    }
+}
