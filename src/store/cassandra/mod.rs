@@ -24,6 +24,8 @@ mod records;
 mod ring;
 mod schema;
 mod snapshots;
+#[cfg(test)]
+mod tests;
 mod tidy;
 
 struct CassandraStore {

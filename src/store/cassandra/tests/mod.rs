@@ -1,0 +1,83 @@
+//! The store against real nodes: the cluster that `CASSDAV_TEST_CASSANDRA` names, or a test's own.
+
+use std::{
+    ops::Deref,
+    sync::{Arc, Weak},
+};
+
+use scylla::{client::session::Session, response::query_result::QueryResult};
+use tokio::sync::Mutex;
+
+use super::{CassandraStore, connect::Cluster, link::qualify};
+use crate::store::{StoreConfig, contract::RUNTIME};
+
+mod contract {
+    crate::store::contract::suite!(
+        #[ignore = "needs Cassandra"]
+        super::Keyspace::shared().await
+    );
+}
+
+/// A store in a keyspace of its own, which is dropped with it.
+struct Keyspace {
+    store: CassandraStore,
+    admin: Admin,
+}
+
+impl Keyspace {
+    async fn new() -> Self {
+        let hosts = std::env::var("CASSDAV_TEST_CASSANDRA").expect("CASSDAV_TEST_CASSANDRA");
+        let config = StoreConfig::new(format!("cassandra://{hosts}/test_{}", fastrand::u64(..)));
+        let store = CassandraStore::open(&config).await.unwrap();
+        Self { store, admin: Admin::new(&config).await }
+    }
+
+    /// Tests that run at the same time share one, since making tables is slow.
+    async fn shared() -> Shared {
+        static CURRENT: Mutex<Weak<Keyspace>> = Mutex::const_new(Weak::new());
+        let mut current = CURRENT.lock().await;
+        let keyspace = match current.upgrade() {
+            Some(keyspace) => keyspace,
+            None => Arc::new(Self::new().await),
+        };
+        *current = Arc::downgrade(&keyspace);
+        Shared(keyspace)
+    }
+}
+
+impl Drop for Keyspace {
+    fn drop(&mut self) {
+        let drop_it = || RUNTIME.block_on(self.admin.try_cql("DROP KEYSPACE ${keyspace}"));
+        let dropped = std::thread::scope(|scope| scope.spawn(drop_it).join().unwrap());
+        assert!(dropped.is_ok() || std::thread::panicking(), "{dropped:?}");
+    }
+}
+
+struct Shared(Arc<Keyspace>);
+
+impl Deref for Shared {
+    type Target = CassandraStore;
+
+    fn deref(&self) -> &CassandraStore {
+        &self.0.store
+    }
+}
+
+/// Reaches a store's keyspace as an operator would.
+struct Admin {
+    session: Session,
+    cluster: Cluster,
+}
+
+impl Admin {
+    async fn new(config: &StoreConfig) -> Self {
+        let cluster = Cluster::new(&config.url, &config.cassandra).unwrap();
+        Self { session: cluster.connect().await.unwrap(), cluster }
+    }
+
+    async fn try_cql(&self, cql: &str) -> Result<QueryResult, scylla::errors::ExecutionError> {
+        let mut statement = scylla::statement::Statement::new(qualify(cql, &self.cluster.keyspace));
+        statement.set_request_timeout(Some(std::time::Duration::from_secs(120)));
+        self.session.query_unpaged(statement, ()).await
+    }
+}
