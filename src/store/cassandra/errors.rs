@@ -86,7 +86,11 @@ fn is_refusal(code: &DbError, message: &str) -> bool {
         DbError::AuthenticationError | DbError::Unauthorized => {
             !message.contains("Unable to perform")
         }
-        DbError::Invalid | DbError::ConfigError | DbError::SyntaxError => true,
+        // A node lists a new keyspace or table a moment before it serves it.
+        DbError::Invalid | DbError::ConfigError => {
+            !message.contains("does not exist") && !message.contains("doesn't exist")
+        }
+        DbError::SyntaxError => true,
         _ => false,
     }
 }

@@ -1,7 +1,8 @@
 //! Sends statements to the cluster, a bounded number at a time.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use parking_lot::RwLock;
 use scylla::{
     client::session::Session,
     deserialize::row::DeserializeRow,
@@ -12,7 +13,7 @@ use scylla::{
 };
 use tokio::sync::Semaphore;
 
-use super::errors;
+use super::{connect::Cluster, errors};
 use crate::Result;
 
 /// The driver breaks a connection that has 1,024 unanswered requests with no one waiting.
@@ -23,27 +24,37 @@ pub(super) const END_OF_TIME: i64 = i64::MAX - 1;
 
 pub(super) type Statement = Arc<PreparedStatement>;
 
+/// What Cassandra, or the driver, made of a request.
+type Answer = Result<QueryResult, ExecutionError>;
+
 #[derive(Clone)]
-pub(super) struct Link {
-    session: Arc<Session>,
-    keyspace: Arc<str>,
+pub(super) struct Link(Arc<Shared>);
+
+struct Shared {
+    cluster: Arc<Cluster>,
+    session: RwLock<Arc<Session>>,
     slots: Arc<Semaphore>,
+    reconnecting: Semaphore,
 }
 
 impl Link {
-    pub fn new(session: Session, keyspace: &str) -> Self {
-        let slots = Arc::new(Semaphore::new(STATEMENTS_IN_FLIGHT as usize));
-        Self { session: Arc::new(session), keyspace: keyspace.into(), slots }
+    pub async fn connect(cluster: &Arc<Cluster>) -> Result<Self> {
+        Ok(Self(Arc::new(Shared {
+            cluster: Arc::clone(cluster),
+            session: RwLock::new(Arc::new(cluster.connect().await?)),
+            slots: Arc::new(Semaphore::new(STATEMENTS_IN_FLIGHT as usize)),
+            reconnecting: Semaphore::new(1),
+        })))
     }
 
-    pub fn session(&self) -> &Session {
-        &self.session
+    pub fn session(&self) -> Arc<Session> {
+        Arc::clone(&self.0.session.read())
     }
 
     /// Prepares a statement that is safe to repeat.
     pub async fn prepare(&self, cql: &str) -> Result<Statement> {
-        let cql = qualify(cql, &self.keyspace);
-        let mut statement = self.session.prepare(cql).await.map_err(errors::starting)?;
+        let cql = qualify(cql, &self.0.cluster.keyspace);
+        let mut statement = self.session().prepare(cql).await.map_err(errors::starting)?;
         statement.set_is_idempotent(true);
         Ok(Arc::new(statement))
     }
@@ -61,7 +72,7 @@ impl Link {
         slots: u32,
         statement: &Statement,
         values: impl SerializeRow + Send + Sync + 'static,
-    ) -> Result<Result<QueryResult, ExecutionError>> {
+    ) -> Result<Answer> {
         let statement = Arc::clone(statement);
         self.send(slots, |session| async move { session.execute_unpaged(&statement, values).await })
             .await
@@ -69,19 +80,32 @@ impl Link {
 
     /// A request that was sent keeps its slots until it ends, even if its caller goes away:
     /// Cassandra is still working on it.
-    pub async fn send<F: Future<Output: Send> + Send + 'static>(
+    pub async fn send<F: Future<Output = Answer> + Send + 'static>(
         &self,
         slots: u32,
         request: impl FnOnce(Arc<Session>) -> F,
-    ) -> Result<F::Output> {
-        let held = Arc::clone(&self.slots).acquire_many_owned(slots.min(STATEMENTS_IN_FLIGHT));
+    ) -> Result<Answer> {
+        let held = Arc::clone(&self.0.slots).acquire_many_owned(slots.min(STATEMENTS_IN_FLIGHT));
         let held = held.await.map_err(errors::unavailable)?;
-        let request = request(Arc::clone(&self.session));
+        let request = request(self.session());
         let task = tokio::spawn(async move {
             let _held = held;
             request.await
         });
-        task.await.map_err(errors::unavailable)
+        let answer = task.await.map_err(errors::unavailable)?;
+        if let Err(ExecutionError::ConnectionPoolError(_)) = answer {
+            tokio::spawn(self.clone().reconnect());
+        }
+        Ok(answer)
+    }
+
+    /// Once it has lost every node, the driver by itself looks for them only every 10 s.
+    async fn reconnect(self) {
+        let Ok(_alone) = self.0.reconnecting.try_acquire() else { return };
+        if let Ok(session) = self.0.cluster.connect().await {
+            *self.0.session.write() = Arc::new(session);
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }
 

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use uuid::Uuid;
 
-use self::{chunks::Chunks, coalesce::Coalescer, connect::Cluster, records::Records};
+use self::{chunks::Chunks, coalesce::Coalescer, connect::Cluster, link::Link, records::Records};
 use super::{Chunk, Commit, Freshness, Key, Scan, Section, Snapshot, Store, StoreConfig, Tuning};
 use crate::{Error, ErrorKind, Result};
 
@@ -40,7 +40,7 @@ pub(super) async fn open(config: &StoreConfig) -> Result<Arc<dyn Store>> {
 
 impl CassandraStore {
     async fn open(config: &StoreConfig) -> Result<Self> {
-        let cluster = Cluster::new(&config.url, &config.cassandra)?;
+        let cluster = Arc::new(Cluster::new(&config.url, &config.cassandra)?);
         let started = Instant::now();
         let mut pause = Duration::from_millis(250);
         loop {
@@ -59,19 +59,17 @@ impl CassandraStore {
         }
     }
 
-    async fn try_open(cluster: &Cluster) -> Result<Self> {
-        let session = cluster.connect().await?;
-        schema::migrate(&session, cluster).await?;
-        let link = link::Link::new(session, &cluster.keyspace);
+    async fn try_open(cluster: &Arc<Cluster>) -> Result<Self> {
+        let link = Link::connect(cluster).await?;
+        schema::migrate(&link.session(), cluster).await?;
         let snapshots = snapshots::Snapshots::prepare(link.clone(), cluster).await?;
         let records = Records::prepare(link.clone()).await?;
         // Connections of their own keep commits from queueing behind chunks.
-        let chunks = Chunks::prepare(link::Link::new(cluster.connect().await?, &cluster.keyspace));
-        let store = Self { records, reads: Coalescer::new(snapshots), chunks: chunks.await? };
-        for warning in advice::warnings(link.session(), cluster).await {
+        let chunks = Chunks::prepare(Link::connect(cluster).await?).await?;
+        for warning in advice::warnings(&link.session(), cluster).await {
             tracing::warn!("{warning}");
         }
-        Ok(store)
+        Ok(Self { records, reads: Coalescer::new(snapshots), chunks })
     }
 }
 

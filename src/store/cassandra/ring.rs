@@ -12,8 +12,8 @@ use crate::{Error, Result};
 /// A span of tokens this narrow does not fail for what it holds.
 const NARROWEST_SPAN: u64 = 1 << 40;
 
-/// Runs `statement`, which takes two tokens and a limit, around the ring. A span with too many
-/// tombstones fails or times out, and is tried again narrower.
+/// Runs `statement`, which takes two tokens and a limit, around the ring. A span with very many
+/// tombstones times out or fails, and is tried again narrower.
 pub(super) fn walk<R: for<'a> DeserializeRow<'a, 'a>>(
     link: &Link,
     statement: &Statement,

@@ -3,13 +3,28 @@
 use std::{
     ops::Deref,
     sync::{Arc, Weak},
+    time::Duration,
 };
 
 use scylla::{client::session::Session, response::query_result::QueryResult};
 use tokio::sync::Mutex;
 
-use super::{CassandraStore, connect::Cluster, link::qualify};
-use crate::store::{StoreConfig, contract::RUNTIME};
+use super::{
+    CassandraStore,
+    connect::Cluster,
+    link::{qualify, rows},
+};
+use crate::{
+    ErrorKind,
+    store::{StoreConfig, contract::RUNTIME},
+};
+
+mod coalescing;
+mod configuration;
+mod nodes;
+mod secured;
+mod three_nodes;
+mod traps;
 
 mod contract {
     crate::store::contract::suite!(
@@ -22,6 +37,7 @@ mod contract {
 struct Keyspace {
     store: CassandraStore,
     admin: Admin,
+    config: StoreConfig,
 }
 
 impl Keyspace {
@@ -29,7 +45,7 @@ impl Keyspace {
         let hosts = std::env::var("CASSDAV_TEST_CASSANDRA").expect("CASSDAV_TEST_CASSANDRA");
         let config = StoreConfig::new(format!("cassandra://{hosts}/test_{}", fastrand::u64(..)));
         let store = CassandraStore::open(&config).await.unwrap();
-        Self { store, admin: Admin::new(&config).await }
+        Self { store, admin: Admin::new(&config).await, config }
     }
 
     /// Tests that run at the same time share one, since making tables is slow.
@@ -75,9 +91,42 @@ impl Admin {
         Self { session: cluster.connect().await.unwrap(), cluster }
     }
 
+    async fn cql(&self, cql: &str) -> QueryResult {
+        self.try_cql(cql).await.unwrap()
+    }
+
+    async fn count(&self, from: &str) -> i64 {
+        let result = self.cql(&format!("SELECT count(*) FROM {from}")).await;
+        rows::<(i64,)>(result).unwrap()[0].0
+    }
+
+    async fn warnings(&self) -> String {
+        super::advice::warnings(&self.session, &self.cluster).await.join("\n")
+    }
+
     async fn try_cql(&self, cql: &str) -> Result<QueryResult, scylla::errors::ExecutionError> {
         let mut statement = scylla::statement::Statement::new(qualify(cql, &self.cluster.keyspace));
-        statement.set_request_timeout(Some(std::time::Duration::from_secs(120)));
+        statement.set_request_timeout(Some(Duration::from_secs(120)));
         self.session.query_unpaged(statement, ()).await
     }
+}
+
+/// Checks that opening fails for good, and returns the message.
+async fn refusal(config: &StoreConfig) -> String {
+    let error = CassandraStore::open(config).await.err().expect("the store opened");
+    assert_eq!(error.kind(), ErrorKind::Configuration, "{error}");
+    error.to_string()
+}
+
+/// Repeats a call while it is `Unavailable`, as the layer above does.
+async fn eventually<T>(mut call: impl AsyncFnMut() -> crate::Result<T>) -> T {
+    for _ in 0..300 {
+        match call().await {
+            Err(error) if error.kind() == ErrorKind::Unavailable => {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            outcome => return outcome.unwrap(),
+        }
+    }
+    call().await.unwrap()
 }

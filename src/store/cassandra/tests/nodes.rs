@@ -1,0 +1,55 @@
+//! A cluster of a test's own, run by `tests/cassandra`.
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use crate::store::StoreConfig;
+
+const LAUNCHER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cassandra");
+
+pub(super) struct Nodes {
+    pub folder: TempDir,
+    pub prefix: String,
+}
+
+impl Nodes {
+    pub fn new() -> Self {
+        let prefix = format!("127.{}.{}", fastrand::u8(1..255), fastrand::u8(1..255));
+        Self { folder: TempDir::new().unwrap(), prefix }
+    }
+
+    pub fn config(&self, keyspace: &str) -> StoreConfig {
+        StoreConfig::new(format!("cassandra://{0}.1,{0}.2,{0}.3/{keyspace}", self.prefix))
+    }
+
+    pub async fn start(&self, options: &[&str], yaml: &str) {
+        let file = self.folder.path().join("extra.yaml");
+        std::fs::write(&file, yaml).unwrap();
+        let start = ["start", "--prefix", &self.prefix, "--yaml", file.to_str().unwrap()];
+        self.launcher(&[&start, options].concat()).await;
+    }
+
+    pub async fn launcher(&self, arguments: &[&str]) {
+        let mut command = Command::new(LAUNCHER);
+        command.args(arguments).arg("--dir").arg(self.folder.path());
+        // The disk guardrail otherwise looks only every 30 s.
+        command.env("JDK_JAVA_OPTIONS", "-Dcassandra.disk_usage.monitor_interval_ms=200");
+        let output = command.output().await.unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+
+    pub fn signal(&self, node: u8, signal: Signal) {
+        let pid = std::fs::read_to_string(self.folder.path().join(format!("node{node}/pid")));
+        let pid = Pid::from_raw(pid.unwrap().trim().parse().unwrap()).unwrap();
+        kill_process(pid, signal).unwrap();
+    }
+}
+
+impl Drop for Nodes {
+    fn drop(&mut self) {
+        let mut stop = std::process::Command::new(LAUNCHER);
+        let stopped = stop.args(["stop", "--dir"]).arg(self.folder.path()).status();
+        assert!(stopped.is_ok_and(|status| status.success()) || std::thread::panicking());
+    }
+}

@@ -1,0 +1,145 @@
+//! What shows only on three nodes, under Paxos v1. One test, as a cluster is slow to start.
+
+use futures_util::future::join_all;
+use rustix::process::Signal;
+
+use super::{Admin, CassandraStore, eventually, nodes::Nodes, rows};
+use crate::{
+    ErrorKind,
+    store::{
+        Consistency, Freshness, Section, Store,
+        contract::{self, apply, change, fresh_id, names, put, random_chunk, seeded},
+    },
+};
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "starts Cassandra"]
+async fn servers_start_together_contend_and_outlive_nodes() {
+    let nodes = Nodes::new();
+    nodes.start(&["--nodes", "3", "--paxos", "v1"], "hinted_handoff_enabled: false").await;
+
+    let config = nodes.config("files");
+    let opening = (0..6).map(|server| {
+        let mut config = config.clone();
+        config.url = format!("cassandra://{}.{}/files", nodes.prefix, server % 3 + 1);
+        if server % 2 == 1 {
+            config.cassandra.consistency = Consistency::LocalQuorum;
+            config.cassandra.datacenter = Some("datacenter1".into());
+        }
+        tokio::spawn(async move { CassandraStore::open(&config).await.unwrap() })
+    });
+    let stores: Vec<_> = join_all(opening).await.into_iter().map(Result::unwrap).collect();
+    let admin = Admin::new(&config).await;
+    assert!(admin.session.check_schema_agreement().await.unwrap().is_some());
+    assert_eq!(admin.warnings().await, "");
+
+    contract::erasing_a_partition_is_final(&stores[0]).await;
+    contract::erasing_an_extent_is_final(&stores[1]).await;
+    each_version_has_one_winner(&stores[..3]).await;
+    settled_reads_do_not_fight(&stores[0]).await;
+    writes_that_time_out_can_be_repeated(&nodes, &stores[0]).await;
+    reading_spreads_no_part_of_a_commit(&nodes, &admin, &stores[0]).await;
+}
+
+/// Contention alone makes outcomes unknown. Whatever is reported must be true all the same.
+async fn each_version_has_one_winner(stores: &[CassandraStore]) {
+    let partition = seeded(&stores[0]).await;
+    for version in 0..15 {
+        let receipt = Section::Journal.key(version.to_string());
+        let attempts = stores.iter().enumerate().map(async |(writer, store)| {
+            let commit = change(partition, version, vec![put(&receipt, vec![writer as u8])]);
+            let first = store.commit(&commit).await;
+            if first.is_err() {
+                eventually(async || store.commit(&commit).await).await;
+            }
+            first
+        });
+        let outcomes = join_all(attempts).await;
+        let keys = [receipt];
+        let read = async || stores[0].read(partition, &keys, Freshness::Settled).await;
+        let snapshot = eventually(read).await.unwrap();
+        assert_eq!(snapshot.version, version + 1);
+        let winner = usize::from(snapshot.rows[0].as_ref().unwrap()[0]);
+        for (writer, outcome) in outcomes.into_iter().enumerate() {
+            match outcome {
+                Ok(applied) => assert_eq!(applied, writer == winner),
+                Err(error) => assert_eq!(error.kind(), ErrorKind::Unavailable),
+            }
+        }
+    }
+}
+
+/// Sent one by one, most of these would time out in contention.
+async fn settled_reads_do_not_fight(store: &CassandraStore) {
+    let partition = seeded(store).await;
+    apply(store, change(partition, 0, vec![])).await;
+    let reader = async |_| {
+        for _ in 0..5 {
+            store.read(partition, &[], Freshness::Settled).await.unwrap().unwrap();
+        }
+    };
+    join_all((0..200).map(reader)).await;
+}
+
+async fn writes_that_time_out_can_be_repeated(nodes: &Nodes, store: &CassandraStore) {
+    let (partition, extent, chunk) = (seeded(store).await, fresh_id(), random_chunk(512 << 10));
+    let commit = change(partition, 0, vec![put(&Section::Entries.key("a"), "x")]);
+    let signal = |signal| (2..=3).for_each(|node| nodes.signal(node, signal));
+
+    signal(Signal::STOP);
+    let (written, committed, read) = tokio::join!(
+        store.put_chunk(extent, 0, &chunk),
+        store.commit(&commit),
+        store.read(partition, &[], Freshness::Acknowledged),
+    );
+    signal(Signal::CONT);
+    for error in [written.unwrap_err(), committed.unwrap_err(), read.unwrap_err()] {
+        assert_eq!(error.kind(), ErrorKind::Unavailable, "{error}");
+    }
+
+    eventually(async || store.put_chunk(extent, 0, &chunk).await).await;
+    let stored = eventually(async || store.get_chunk(extent, 0).await).await;
+    assert_eq!(stored.unwrap().data, chunk.data);
+    eventually(async || store.commit(&commit).await).await;
+    assert_eq!(names(store, partition, Section::Entries, 9).await, ["a"]);
+}
+
+async fn reading_spreads_no_part_of_a_commit(nodes: &Nodes, admin: &Admin, store: &CassandraStore) {
+    let (partition, keys) = (seeded(store).await, [Section::Entries.key("a")]);
+    apply(store, change(partition, 0, vec![put(&keys[0], "old")])).await;
+
+    // While the keyspace keeps one copy, a batch reaches one node.
+    let keep = async |copies: u8| {
+        let replication =
+            format!("{{'class': 'NetworkTopologyStrategy', 'datacenter1': {copies}}}");
+        admin.cql(&format!("ALTER KEYSPACE files WITH replication = {replication}")).await;
+    };
+    keep(1).await;
+    assert!(admin.warnings().await.contains("keeps one copy on 3 nodes"));
+    let at = format!("WHERE partition = {partition} AND section");
+    let batch = format!(
+        "BEGIN UNLOGGED BATCH
+         UPDATE files.records SET version = 2, recent[2] = 2 {at} = 0 AND name = '';
+         UPDATE files.records SET value = textAsBlob('new') {at} = 1 AND name = 'a';
+         APPLY BATCH"
+    );
+    admin.cql(&batch).await;
+    let token = admin.cql(&format!("SELECT token(partition) FROM files.records {at} = 0")).await;
+    let token = scylla::routing::Token::new(rows::<(i64,)>(token).unwrap()[0].0);
+    let owners = admin.session.get_cluster_state().get_token_endpoints("files", "records", token);
+    let owner = owners[0].0.address.ip().to_string();
+    keep(3).await;
+
+    // With read repair, this would copy the new header, and not the new row, to another node.
+    let header = async || store.read(partition, &[], Freshness::Acknowledged).await;
+    let mut versions = Vec::new();
+    for _ in 0..30 {
+        versions.push(eventually(header).await.unwrap().version);
+    }
+    assert!(versions.contains(&2));
+    nodes.signal(owner.rsplit('.').next().unwrap().parse().unwrap(), Signal::KILL);
+
+    let read = async || store.read(partition, &keys, Freshness::Acknowledged).await;
+    let snapshot = eventually(read).await.unwrap();
+    assert_eq!((snapshot.version, snapshot.rows), (1, vec![Some("old".into())]));
+}

@@ -1,0 +1,175 @@
+//! Ways in which Cassandra loses or hides rows, and that show on one node.
+
+use std::ops::Range;
+
+use uuid::Uuid;
+
+use super::{CassandraStore, Keyspace, rows};
+use crate::{
+    ErrorKind,
+    store::{
+        Commit, Facts, Freshness, Key, Row, Section, Store,
+        cassandra::snapshots::{is_whole, ring_slot},
+        contract::{RUNTIME, apply, change, fresh_id, names, put, read, seeded},
+    },
+};
+
+fn entry(number: u32) -> Key {
+    Section::Entries.key(format!("{number:06}"))
+}
+
+/// Commits a write for each number, a thousand at a time.
+async fn write_all(
+    store: &CassandraStore,
+    partition: Uuid,
+    numbers: Range<u32>,
+    write: impl Fn(u32) -> (Key, Option<Row>),
+) {
+    let first = read(store, partition, &[]).await.unwrap().version;
+    for (version, batch) in (first..).zip(numbers.collect::<Vec<_>>().chunks(1_000)) {
+        apply(store, change(partition, version, batch.iter().map(|n| write(*n)).collect())).await;
+    }
+}
+
+#[test]
+#[ignore = "needs Cassandra"]
+fn a_scan_passes_110_000_removals_and_tidying_clears_them() {
+    RUNTIME.block_on(async {
+        let store = Keyspace::shared().await;
+        let partition = seeded(&*store).await;
+        let live = [0, 2_000, 2_002, 110_003];
+        let write = |n| if live.contains(&n) { put(&entry(n), "x") } else { (entry(n), None) };
+        write_all(&store, partition, 0..110_005, write).await;
+
+        let expected = live.map(|n| entry(n).name);
+        assert_eq!(names(&*store, partition, Section::Entries, 3).await, expected);
+        assert!(store.tidy(partition, Section::Entries).await.unwrap());
+        assert_eq!(names(&*store, partition, Section::Entries, 3).await, expected);
+        let stored = format!("${{keyspace}}.records WHERE partition = {partition} AND section = 1");
+        assert_eq!(store.0.admin.count(&stored).await, 4);
+    });
+}
+
+#[test]
+#[ignore = "needs Cassandra"]
+fn tidying_takes_no_row_that_is_written_meanwhile() {
+    RUNTIME.block_on(async {
+        let store = Keyspace::shared().await;
+        for _ in 0..3 {
+            let partition = seeded(&*store).await;
+            write_all(&store, partition, 0..9_000, |n| (entry(n), None)).await;
+            // These land behind a tidy's cursor, in the run that it is still extending.
+            let writer = async {
+                for n in 0..20 {
+                    let commit = change(partition, 9 + u64::from(n), vec![put(&entry(n), "x")]);
+                    // An unknown outcome is settled by the list of names at the end.
+                    super::eventually(async || store.commit(&commit).await).await;
+                    tokio::time::sleep(std::time::Duration::from_millis(u64::from(n) * 4)).await;
+                }
+            };
+            let tidier = async {
+                while !super::eventually(async || store.tidy(partition, Section::Entries).await)
+                    .await
+                {}
+            };
+            tokio::join!(writer, tidier);
+            let expected: Vec<_> = (0..20).map(|n| entry(n).name).collect();
+            assert_eq!(names(&*store, partition, Section::Entries, 100).await, expected);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs Cassandra"]
+fn a_write_sets_its_whole_row_and_leaves_no_tombstone() {
+    RUNTIME.block_on(async {
+        let store = Keyspace::shared().await;
+        let partition = seeded(&*store).await;
+        let (id, owner) = (fresh_id(), "ada".into());
+        let facts = Some(Facts { id, directory: false, size: 12, modified_ms: 1_000, owner });
+        let row = Row { value: "x".into(), facts };
+        apply(&*store, change(partition, 0, vec![(entry(0), Some(row))])).await;
+
+        let section =
+            format!("${{keyspace}}.records WHERE partition = {partition} AND section = 1");
+        let described = format!(
+            "{section} AND id = {id} AND directory = false AND size = 12
+             AND modified = '1970-01-01 00:00:01+0000' AND owner = 'ada' ALLOW FILTERING"
+        );
+        assert_eq!(store.0.admin.count(&described).await, 1);
+
+        // With nulls for their facts, these would pass the 1,000 tombstones that draw a warning.
+        write_all(&store, partition, 0..1_000, |n| put(&entry(n), "")).await;
+        let all = store.0.admin.cql(&format!("SELECT owner FROM {section}")).await;
+        assert_eq!(all.warnings().collect::<Vec<_>>(), [""; 0]);
+        assert_eq!(rows::<(String,)>(all).unwrap(), vec![(String::new(),); 1_000]);
+        assert_eq!(
+            store.0.admin.count(&format!("{section} AND size = 12 ALLOW FILTERING")).await,
+            0
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs Cassandra"]
+fn a_trim_spares_the_row_written_with_it_and_after_it() {
+    RUNTIME.block_on(async {
+        let store = Keyspace::shared().await;
+        let partition = seeded(&*store).await;
+        for n in 0..50 {
+            let commit = change(partition, n.into(), vec![put(&entry(n + 1), "x")]);
+            apply(&*store, Commit { trim: Some(entry(n)), ..commit }).await;
+        }
+        apply(&*store, change(partition, 50, vec![put(&entry(7), "again")])).await;
+        assert_eq!(names(&*store, partition, Section::Entries, 9).await, ["000007", "000050"]);
+    });
+}
+
+#[test]
+#[ignore = "needs Cassandra"]
+fn erasing_wins_over_a_clock_that_is_a_century_ahead() {
+    RUNTIME.block_on(async {
+        let store = Keyspace::shared().await;
+        let partition = seeded(&*store).await;
+        store.erase(partition).await.unwrap();
+        let late = format!(
+            "INSERT INTO ${{keyspace}}.records (partition, section, name, version, value)
+             VALUES ({partition}, 0, '', 1, 0x) USING TIMESTAMP 5000000000000000"
+        );
+        store.0.admin.cql(&late).await;
+        assert!(read(&*store, partition, &[]).await.is_none());
+    });
+}
+
+#[test]
+fn a_ring_with_a_hole_is_not_whole() {
+    let ring = |versions: &[u64]| versions.iter().map(|&at| (ring_slot(at), at as i64)).collect();
+    assert!(is_whole(0, 0, &ring(&[])));
+    assert!(is_whole(0, 3, &ring(&[1, 2, 3])));
+    assert!(!is_whole(4, 6, &ring(&[3, 4, 6])));
+    assert!(is_whole(6, 6, &ring(&[3, 4, 6])));
+    assert!(!is_whole(20, 22, &ring(&[5, 20, 22])), "5 has the slot of 21");
+    assert!(!is_whole(1, 40, &ring(&Vec::from_iter(1..=40))), "too many to vouch for");
+}
+
+#[test]
+#[ignore = "needs Cassandra"]
+fn an_answer_that_lacks_a_commit_is_not_passed_on() {
+    RUNTIME.block_on(async {
+        let store = Keyspace::shared().await;
+        let partition = seeded(&*store).await;
+        for version in 0..20 {
+            apply(&*store, change(partition, version, vec![])).await;
+        }
+        let newcomer = CassandraStore::open(&store.0.config).await.unwrap();
+        assert_eq!(read(&newcomer, partition, &[entry(0)]).await.unwrap().version, 20);
+
+        let torn = format!(
+            "UPDATE ${{keyspace}}.records SET version = 21
+             WHERE partition = {partition} AND section = 0 AND name = '' IF version = 20"
+        );
+        store.0.admin.cql(&torn).await;
+        let error = store.read(partition, &[entry(0)], Freshness::Acknowledged).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Unavailable);
+    });
+}
