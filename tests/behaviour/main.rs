@@ -1,0 +1,12 @@
+//! Drives the real binary over HTTP. Each case runs on the embedded store, and on Cassandra with
+//! its requests alternating between two replicas.
+//!
+//! The Cassandra cases are ignored unless asked for, and need `CASSDAV_TEST_CASSANDRA`.
+
+#[macro_use]
+mod harness;
+mod rest;
+
+fn main() -> std::process::ExitCode {
+    harness::run([rest::cases()].into_iter().flatten())
+}
