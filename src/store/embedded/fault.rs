@@ -19,9 +19,9 @@ pub(super) fn disk(error: impl Into<io::Error>) -> Error {
 
 pub(super) fn database(error: fjall::Error) -> Error {
     match error {
-        // Without a code from the system, it comes of decoding.
+        // Without a code from the system it comes of decoding, and no file should be missing.
         fjall::Error::Io(error) | fjall::Error::Storage(fjall::LsmError::Io(error))
-            if error.raw_os_error().is_some() =>
+            if error.raw_os_error().is_some() && error.kind() != io::ErrorKind::NotFound =>
         {
             disk(error)
         }

@@ -1,0 +1,37 @@
+//! The disk itself, as a baseline.
+
+use std::{
+    fs::File,
+    io::{Read, Write},
+    path::PathBuf,
+};
+
+use async_trait::async_trait;
+
+use crate::work::{Contender, PIECE_BYTES, Result, Sample, Sizes, Work, check, pieces, timed};
+
+pub struct Disk {
+    pub file: PathBuf,
+    pub sizes: Sizes,
+}
+
+#[async_trait(?Send)]
+impl Contender for Disk {
+    async fn run(&self, work: Work) -> Result<Sample> {
+        check(work == Work::PutLarge, || format!("the disk is no baseline for {work:?}"))?;
+        let pieces = || pieces(0, self.sizes.large_bytes());
+        let sample = timed(async {
+            let mut file = File::create_new(&self.file)?;
+            pieces().try_for_each(|piece| file.write_all(piece))?;
+            Ok(file.sync_all()?)
+        })
+        .await?;
+        let (mut file, mut found) = (File::open(&self.file)?, vec![0; PIECE_BYTES]);
+        for piece in pieces() {
+            file.read_exact(&mut found[..piece.len()])?;
+            check(found.starts_with(piece), || "the disk gave wrong bytes".into())?;
+        }
+        std::fs::remove_file(&self.file)?;
+        Ok(sample)
+    }
+}

@@ -1,0 +1,104 @@
+//! What is compared with what, and the targets.
+
+use crate::work::{
+    Sizes,
+    Subject::{Folder, LargeFile, SmallFile},
+    Work,
+};
+
+pub const PEAK_MEMORY_TARGET_MIB: u64 = 256;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Store {
+    Embedded,
+    Cassandra,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Who {
+    Cassdav,
+    Disk,
+    Nginx,
+    Driver,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Row {
+    PutLarge,
+    GetLarge,
+    PutSmall,
+    GetSmall,
+    List,
+    CopyLarge,
+    MoveFolder,
+    DeleteFolder,
+}
+
+pub struct Baseline {
+    pub who: Who,
+    pub work: Work,
+    /// The least that our speed may be, as a multiple of the baseline's.
+    pub target: f64,
+}
+
+impl Row {
+    pub fn work(self) -> Work {
+        match self {
+            Self::PutLarge => Work::PutLarge,
+            Self::GetLarge => Work::GetLarge,
+            Self::PutSmall => Work::PutSmall,
+            Self::GetSmall => Work::GetSmall,
+            Self::List => Work::List,
+            Self::CopyLarge => Work::Copy(LargeFile),
+            Self::MoveFolder => Work::Move(Folder),
+            Self::DeleteFolder => Work::Delete(Folder),
+        }
+    }
+
+    pub fn baselines(self, store: Store) -> Vec<Baseline> {
+        let peer = |who, on_embedded, on_cassandra| match store {
+            Store::Embedded => Baseline { who, work: self.work(), target: on_embedded },
+            Store::Cassandra => {
+                Baseline { who: Who::Driver, work: self.work(), target: on_cassandra }
+            }
+        };
+        let one_small_file = |work| Baseline { who: Who::Cassdav, work, target: 0.5 };
+        match self {
+            Self::PutLarge => vec![peer(Who::Disk, 0.5, 0.6)],
+            Self::GetLarge => vec![peer(Who::Nginx, 0.5, 0.6)],
+            Self::PutSmall => vec![peer(Who::Nginx, 0.3, 0.15)],
+            Self::GetSmall => vec![peer(Who::Nginx, 0.5, 0.3)],
+            Self::List => vec![peer(Who::Nginx, 0.5, 0.5)],
+            Self::CopyLarge => vec![one_small_file(Work::Copy(SmallFile))],
+            Self::MoveFolder => vec![one_small_file(Work::Move(SmallFile))],
+            Self::DeleteFolder => vec![one_small_file(Work::Delete(SmallFile))],
+        }
+    }
+
+    pub fn title(self, sizes: Sizes) -> String {
+        let Sizes { large_mib, files, working_set, connections, .. } = sizes;
+        match self {
+            Self::PutLarge => format!("PUT of {large_mib} MiB"),
+            Self::GetLarge => format!("GET of {large_mib} MiB"),
+            Self::PutSmall => format!("4 KiB PUTs into one folder, {connections} connections"),
+            Self::GetSmall => {
+                format!("4 KiB GETs over {working_set} files, {connections} connections")
+            }
+            Self::List => format!("PROPFIND of {files} entries"),
+            Self::CopyLarge => format!("COPY of {large_mib} MiB"),
+            Self::MoveFolder => format!("MOVE of a folder of {files} files"),
+            Self::DeleteFolder => format!("DELETE of a folder of {files} files"),
+        }
+    }
+}
+
+impl Baseline {
+    pub fn title(&self) -> &'static str {
+        match self.who {
+            Who::Cassdav => "one small file",
+            Who::Disk => "write and fsync",
+            Who::Nginx => "nginx",
+            Who::Driver => "bare driver",
+        }
+    }
+}

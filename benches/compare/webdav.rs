@@ -1,0 +1,194 @@
+//! The work as WebDAV requests, the same for every server.
+
+use std::{cell::Cell, net::SocketAddr};
+
+use async_trait::async_trait;
+use futures_util::future::try_join_all;
+use tokio::sync::OnceCell;
+
+use crate::{
+    client::Connection,
+    work::{
+        Contender, Result, SMALL_BYTES, Sample, Sizes, Subject, Work, check, file_name, timed,
+        timed_requests,
+    },
+};
+
+/// Properties that every server has, so that all answer alike.
+const PROPFIND: &str = r#"<?xml version="1.0"?><propfind xmlns="DAV:"><prop><displayname/><getcontentlength/><getlastmodified/><resourcetype/></prop></propfind>"#;
+
+/// Copies and moves are too quick to be timed singly.
+const REPEATS: u32 = 10;
+
+pub struct WebDav {
+    address: SocketAddr,
+    sizes: Sizes,
+    folders_made: Cell<usize>,
+    large_file: OnceCell<String>,
+    working_set: OnceCell<String>,
+    listed: OnceCell<String>,
+}
+
+impl WebDav {
+    pub fn new(address: SocketAddr, sizes: Sizes) -> Self {
+        let [large_file, working_set, listed] = [(); 3].map(|()| OnceCell::new());
+        Self { address, sizes, folders_made: 0.into(), large_file, working_set, listed }
+    }
+
+    async fn connect(&self) -> Result<Connection> {
+        Connection::open(self.address).await
+    }
+
+    async fn connections(&self) -> Result<Vec<Connection>> {
+        try_join_all((0..self.sizes.connections).map(|_| self.connect())).await
+    }
+
+    async fn new_folder(&self, parent: &str) -> Result<String> {
+        let folder = format!("{parent}{}/", self.folders_made.replace(self.folders_made.get() + 1));
+        self.connect().await?.call("MKCOL", &folder, "", "").await?;
+        Ok(folder)
+    }
+
+    async fn put_small(&self, folder: &str, count: usize) -> Result<Sample> {
+        let put = async |connection: &mut Connection, number| {
+            connection.put(&format!("{folder}{}", file_name(number)), number, SMALL_BYTES).await
+        };
+        timed_requests(self.connections().await?, count, put).await
+    }
+
+    async fn get_small(
+        &self,
+        folder: &str,
+        count: usize,
+        pick: impl Fn(usize) -> usize,
+    ) -> Result<Sample> {
+        let get = async |connection: &mut Connection, request| {
+            let number = pick(request);
+            connection.get(&format!("{folder}{}", file_name(number)), number, SMALL_BYTES).await
+        };
+        timed_requests(self.connections().await?, count, get).await
+    }
+
+    async fn filled_folder(&self, parent: &str, files: usize) -> Result<String> {
+        let folder = self.new_folder(parent).await?;
+        self.put_small(&folder, files).await?;
+        Ok(folder)
+    }
+
+    async fn list(&self, folder: &str, files: usize) -> Result<Sample> {
+        let (mut connection, mut answer) = (self.connect().await?, Vec::new());
+        let headers = "Depth: 1\r\nContent-Type: application/xml\r\n";
+        let sample = timed(async {
+            answer = connection.call("PROPFIND", folder, headers, PROPFIND).await?;
+            Ok(())
+        })
+        .await?;
+        let answer = roxmltree::Document::parse(str::from_utf8(&answer)?)?;
+        let texts = |tag| {
+            let tagged = answer.descendants().filter(move |node| node.has_tag_name(("DAV:", tag)));
+            tagged.filter_map(|node| node.text())
+        };
+        let names = texts("href").filter_map(|href| href.strip_prefix(folder));
+        let mut names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
+        let mut expected: Vec<_> = (0..files).map(file_name).collect();
+        names.sort();
+        expected.sort();
+        let sized = texts("getcontentlength").filter(|size| size.parse() == Ok(SMALL_BYTES));
+        check(names == expected && sized.count() >= files, || {
+            format!("{folder} is listed wrongly")
+        })?;
+        Ok(sample)
+    }
+
+    fn file_bytes(&self, subject: Subject) -> usize {
+        if subject == Subject::LargeFile { self.sizes.large_bytes() } else { SMALL_BYTES }
+    }
+
+    /// Makes the subject in a new folder, and gives its path.
+    async fn make(&self, subject: Subject) -> Result<String> {
+        let parent = self.new_folder("/").await?;
+        if subject == Subject::Folder {
+            return self.filled_folder(&parent, self.sizes.files).await;
+        }
+        let path = parent + "file";
+        self.connect().await?.put(&path, 0, self.file_bytes(subject)).await?;
+        Ok(path)
+    }
+
+    async fn shared_large_file(&self) -> Result<&String> {
+        self.large_file.get_or_try_init(|| self.make(Subject::LargeFile)).await
+    }
+
+    async fn verify(&self, subject: Subject, path: &str) -> Result<Sample> {
+        if subject == Subject::Folder {
+            return self.list(path, self.sizes.files).await;
+        }
+        let mut connection = self.connect().await?;
+        timed(connection.get(path, 0, self.file_bytes(subject))).await
+    }
+
+    /// Copies or moves the subject from folder to folder.
+    async fn transfer(&self, method: &str, subject: Subject) -> Result<Sample> {
+        let mut path = match (method, subject) {
+            ("COPY", Subject::LargeFile) => self.shared_large_file().await?.clone(),
+            _ => self.make(subject).await?,
+        };
+        let (mut connection, mut total) = (self.connect().await?, std::time::Duration::ZERO);
+        for _ in 0..REPEATS {
+            let name = if subject == Subject::Folder { "folder/" } else { "file" };
+            let target = self.new_folder("/").await? + name;
+            let headers = format!("Destination: http://localhost{target}\r\n");
+            let call = async { connection.call(method, &path, &headers, "").await.map(drop) };
+            total += timed(call).await?.time;
+            path = target;
+        }
+        self.verify(subject, &path).await?;
+        Ok(Sample { time: total / REPEATS, p99: None })
+    }
+
+    async fn delete(&self, subject: Subject) -> Result<Sample> {
+        let path = self.make(subject).await?;
+        let mut connection = self.connect().await?;
+        let sample =
+            timed(async { connection.call("DELETE", &path, "", "").await.map(drop) }).await?;
+        let after = connection.call("PROPFIND", &path, "Depth: 0\r\n", "").await;
+        let gone = after.is_err_and(|error| error.to_string().ends_with("answered 404"));
+        check(gone, || format!("{path} outlived its DELETE"))?;
+        Ok(sample)
+    }
+}
+
+#[async_trait(?Send)]
+impl Contender for WebDav {
+    async fn run(&self, work: Work) -> Result<Sample> {
+        let sizes = self.sizes;
+        match work {
+            Work::PutLarge => {
+                let (path, mut connection) =
+                    (self.new_folder("/").await? + "file", self.connect().await?);
+                let sample = timed(connection.put(&path, 0, sizes.large_bytes())).await?;
+                self.verify(Subject::LargeFile, &path).await.and(Ok(sample))
+            }
+            Work::GetLarge => {
+                self.verify(Subject::LargeFile, self.shared_large_file().await?).await
+            }
+            Work::PutSmall => {
+                let folder = self.new_folder("/").await?;
+                let sample = self.put_small(&folder, sizes.files).await?;
+                self.get_small(&folder, sizes.files, |number| number).await.and(Ok(sample))
+            }
+            Work::GetSmall => {
+                let fill = || self.filled_folder("/", sizes.working_set);
+                let folder = self.working_set.get_or_try_init(fill).await?;
+                self.get_small(folder, sizes.gets, |request| sizes.pick(request)).await
+            }
+            Work::List => {
+                let folder = self.listed.get_or_try_init(|| self.make(Subject::Folder)).await?;
+                self.list(folder, sizes.files).await
+            }
+            Work::Copy(subject) => self.transfer("COPY", subject).await,
+            Work::Move(subject) => self.transfer("MOVE", subject).await,
+            Work::Delete(subject) => self.delete(subject).await,
+        }
+    }
+}
