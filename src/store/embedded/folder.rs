@@ -37,8 +37,8 @@ impl Folder {
     pub(super) fn claim(path: PathBuf) -> Result<Self> {
         let shown = path.display().to_string();
         let refuse = |error| unusable(format!("cannot keep a store in {shown}: {error}"));
-        create_durably(&std::path::absolute(&path).map_err(refuse)?).map_err(refuse)?;
-        let path = path.canonicalize().map_err(refuse)?;
+        let path = std::path::absolute(path).map_err(refuse)?;
+        create_durably(&path).map_err(refuse)?;
         let lock = open_or_create(&path.join("cassdav.lock")).map_err(refuse)?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => unusable(format!(

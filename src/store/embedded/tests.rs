@@ -1,8 +1,9 @@
 use std::{
     fs,
+    io::Read,
     ops::Deref,
     path::{Path, PathBuf},
-    process::Command,
+    process::{Child, Command, Stdio},
 };
 
 use tempfile::{TempDir, tempdir};
@@ -245,21 +246,28 @@ async fn a_flipped_bit_in_the_database_never_gives_wrong_data() {
     assert!(caught > 0);
 }
 
-/// A small file system of its own.
-struct Disk(TempDir);
+/// A small file system, mounted in a child's namespace so that it ends with the child's input.
+struct Disk {
+    path: PathBuf,
+    child: Child,
+    _mount_point: TempDir,
+}
 
 impl Disk {
     fn mount() -> Self {
         let point = tempdir().unwrap();
-        run(Command::new("mount")
-            .args(["-t", "tmpfs", "-o", "size=48m", "tmpfs"])
-            .arg(point.path()));
-        Self(point)
+        let script = r#"mount -t tmpfs -o size=48m tmpfs "$0" && echo && cat"#;
+        let mut unshare = Command::new("unshare");
+        unshare.args(["--map-root-user", "--mount", "sh", "-c", script]).arg(point.path());
+        let mut child = unshare.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0]).expect("cannot mount");
+        let path = format!("/proc/{}/root{}", child.id(), point.path().display()).into();
+        Self { path, child, _mount_point: point }
     }
 
     /// Takes every free byte, as another program might.
     fn fill(&self) -> PathBuf {
-        let path = self.0.path().join("filler");
+        let path = self.path.join("filler");
         let mut file = fs::File::options().create(true).append(true).open(&path).unwrap();
         let error = std::io::copy(&mut std::io::repeat(0), &mut file).unwrap_err();
         assert_eq!(error.kind(), std::io::ErrorKind::StorageFull);
@@ -269,7 +277,7 @@ impl Disk {
 
 impl Drop for Disk {
     fn drop(&mut self) {
-        run(Command::new("umount").arg("--lazy").arg(self.0.path()));
+        self.child.wait().unwrap();
     }
 }
 
@@ -285,10 +293,10 @@ async fn until_full(write: impl AsyncFn(u64) -> Result<()>) -> u64 {
 }
 
 #[tokio::test]
-#[ignore = "mounts a file system, which needs root"]
+#[ignore = "mounts a file system, which needs user namespaces"]
 async fn a_full_disk_refuses_content_allows_deletes_and_recovers() {
     let disk = Disk::mount();
-    let store = open_at(disk.0.path());
+    let store = open_at(&disk.path);
     let (extent, chunk) = (fresh_id(), random_chunk(CHUNK_BYTES as usize));
     let chunks =
         until_full(async |index| store.put_chunk(extent, index as u32, &chunk).await).await;
@@ -311,10 +319,10 @@ async fn a_full_disk_refuses_content_allows_deletes_and_recovers() {
 }
 
 #[tokio::test]
-#[ignore = "mounts a file system, which needs root"]
+#[ignore = "mounts a file system, which needs user namespaces"]
 async fn a_disk_filled_by_another_program_allows_deletes_and_recovers() {
     let disk = Disk::mount();
-    let store = open_at(disk.0.path());
+    let store = open_at(&disk.path);
     let partition = seeded(&store).await;
     assert!(add_row(&store, partition, 0, 9).await.unwrap());
     disk.fill();
@@ -330,6 +338,6 @@ async fn a_disk_filled_by_another_program_allows_deletes_and_recovers() {
     fs::remove_file(filler).unwrap();
     assert!(add_row(&store, partition, 2, 9).await.unwrap());
     drop(store);
-    let store = open_at(disk.0.path());
+    let store = open_at(&disk.path);
     assert_eq!(names(&store, partition, Section::Inline, 9).await, ["000002"]);
 }
