@@ -3,7 +3,7 @@
 
 use axum::{
     body::Body,
-    http::{HeaderValue, Request, StatusCode, header, request},
+    http::{Request, StatusCode, request},
     response::Response,
 };
 use dav_server::DavHandler;
@@ -21,10 +21,6 @@ use crate::{
     http::{Call, Depth, Problem, read_body},
 };
 
-/// What a name that is taken still allows.
-const METHODS_BUT_MKCOL: &str =
-    "OPTIONS, GET, HEAD, PUT, POST, PATCH, DELETE, MOVE, COPY, PROPFIND, PROPPATCH, LOCK, UNLOCK";
-
 pub(super) async fn mkcol(call: Call, body: Body) -> Result<Response, Problem> {
     call.query.allow_only(&["parents"])?;
     if !read_body(body, xml::MAX_BODY_BYTES).await?.is_empty() {
@@ -34,15 +30,13 @@ pub(super) async fn mkcol(call: Call, body: Body) -> Result<Response, Problem> {
     let parents = call.query.flag("parents")?;
     let arguments = Arguments { conditions: call.conditions()?, parents, ..Arguments::default() };
     let (response, outcome) = run(&call, arguments, Request::builder(), String::new()).await?;
-    let Some(error) = outcome.error else { return Ok(response) };
-    Err(match error.kind() {
-        ErrorKind::ParentMissing if !parents => {
-            Problem::from(error).with_hint("add ?parents to make the folders on the way")
+    match outcome.error {
+        None => Ok(response),
+        Some(error) if error.kind() == ErrorKind::ParentMissing && !parents => {
+            Err(Problem::from(error).with_hint("add ?parents to make the folders on the way"))
         }
-        ErrorKind::AlreadyExists => Problem::from(error)
-            .with_header(header::ALLOW, HeaderValue::from_static(METHODS_BUT_MKCOL)),
-        _ => error.into(),
-    })
+        Some(error) => Err(error.into()),
+    }
 }
 
 pub(super) async fn lock(call: Call, body: Body) -> Result<Response, Problem> {

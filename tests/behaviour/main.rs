@@ -6,7 +6,8 @@
 #[macro_use]
 mod harness;
 mod rest;
+mod webdav;
 
 fn main() -> std::process::ExitCode {
-    harness::run([rest::cases()].into_iter().flatten())
+    harness::run([rest::cases(), webdav::cases()].into_iter().flatten())
 }

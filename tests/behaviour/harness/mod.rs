@@ -17,7 +17,7 @@ use tokio::{
 };
 
 pub use self::{
-    client::{Reply, Site},
+    client::{Reply, Request, Site},
     process::{Process, cassdav},
     servers::Servers,
     store::{Backend, Store, cassandra, cassandra_hosts, scratch},
@@ -33,6 +33,8 @@ pub struct Case {
     pub name: &'static str,
     pub backends: &'static [Backend],
     pub run: fn(Site) -> BoxFuture<'static, ()>,
+    /// Needs a program that `tests/run` installs, so it is ignored unless asked for.
+    pub needs_tools: bool,
 }
 
 /// `cases![a, b]` runs on both stores, and `cases![Cassandra: a, b]` on one.
@@ -48,18 +50,19 @@ macro_rules! cases {
             name: concat!(module_path!(), "::", stringify!($case)),
             backends: $backends,
             run: |site| Box::pin($case(site)),
+            needs_tools: false,
         }),+]
     };
 }
 
 pub fn run(cases: impl IntoIterator<Item = Case>) -> ExitCode {
     let mut trials = Vec::new();
-    for Case { name, backends, run } in cases {
+    for Case { name, backends, run, needs_tools } in cases {
         for &backend in backends {
             let name = name.replacen("behaviour", backend.name(), 1);
             let trial =
                 Trial::ignorable_test(name, move || RUNTIME.block_on(attempt(backend, run)));
-            trials.push(trial.with_ignored_flag(backend == Backend::Cassandra));
+            trials.push(trial.with_ignored_flag(needs_tools || backend == Backend::Cassandra));
         }
     }
     trials.sort_by(|a, b| a.name().cmp(b.name()));

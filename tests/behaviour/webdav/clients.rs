@@ -1,0 +1,82 @@
+//! Real clients, each driven by its script in `tests/clients`. `tests/run` installs them.
+
+use std::{fs, io, net::SocketAddr, process::Stdio};
+
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional},
+    net::{TcpListener, TcpStream},
+    process::Command,
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::harness::{Case, Site, scratch};
+
+pub fn cases() -> Vec<Case> {
+    let cases = cases![litmus, rclone, cadaver, davfs2, gvfs];
+    cases.into_iter().map(|case| Case { needs_tools: true, ..case }).collect()
+}
+
+async fn litmus(site: Site) {
+    run("litmus", &site).await;
+}
+
+async fn rclone(site: Site) {
+    run("rclone", &site).await;
+}
+
+async fn cadaver(site: Site) {
+    run("cadaver", &site).await;
+    assert_eq!(site.names("/folder").await, ["moved"]);
+}
+
+async fn davfs2(site: Site) {
+    run("davfs2", &site).await;
+    assert!(site.read("/repository/.git/HEAD").await.starts_with(b"ref: refs/heads/"));
+}
+
+/// gvfs mounts the highest folder that speaks WebDAV, so this also climbs above a base path.
+async fn gvfs(site: Site) {
+    run("gvfs", &*site.private(&["--base-path", "/dav/files"]).await).await;
+}
+
+async fn run(client: &str, site: &Site) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = match site.addresses[..] {
+        [only] => only,
+        _ => listener.local_addr().unwrap(),
+    };
+    let _balancer = AbortOnDropHandle::new(tokio::spawn(balance(listener, site.addresses.clone())));
+
+    let (folder, log) = (scratch(client), scratch("output"));
+    fs::create_dir(&folder).unwrap();
+    let output = fs::File::create(&log).unwrap();
+    let status = Command::new(format!("{}/tests/clients/{client}", env!("CARGO_MANIFEST_DIR")))
+        .arg(format!("http://{address}{}", site.href("/")))
+        .current_dir(folder)
+        .env("no_proxy", "127.0.0.1")
+        .stdin(Stdio::null())
+        .stdout(output.try_clone().unwrap())
+        .stderr(output)
+        .kill_on_drop(true)
+        .status();
+    let status = status.await.unwrap();
+    assert!(status.success(), "{status}:\n{}", String::from_utf8_lossy(&fs::read(log).unwrap()));
+}
+
+/// Sends each request to the next replica.
+async fn balance(listener: TcpListener, replicas: Vec<SocketAddr>) {
+    for replica in replicas.into_iter().cycle() {
+        tokio::spawn(forward(listener.accept().await.unwrap().0, replica));
+    }
+}
+
+/// Passes bytes on untouched, but for a header that ends the connection after one request.
+async fn forward(client: TcpStream, replica: SocketAddr) -> io::Result<()> {
+    let mut server = TcpStream::connect(replica).await?;
+    server.set_nodelay(true)?;
+    client.set_nodelay(true)?;
+    let (mut client, mut request_line) = (BufReader::new(client), Vec::new());
+    client.read_until(b'\n', &mut request_line).await?;
+    server.write_all(&[&request_line, &b"Connection: close\r\n"[..]].concat()).await?;
+    copy_bidirectional(&mut client, &mut server).await.map(drop)
+}

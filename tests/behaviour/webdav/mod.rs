@@ -1,0 +1,25 @@
+//! WebDAV's own verbs, and real clients.
+
+mod bad_input;
+mod clients;
+mod dav;
+mod folder_locks;
+mod listings;
+mod locks;
+mod properties;
+mod replays;
+
+use crate::harness::Case;
+
+pub fn cases() -> Vec<Case> {
+    let groups = [
+        bad_input::cases(),
+        clients::cases(),
+        folder_locks::cases(),
+        listings::cases(),
+        locks::cases(),
+        properties::cases(),
+        replays::cases(),
+    ];
+    groups.into_iter().flatten().collect()
+}
