@@ -11,7 +11,7 @@ mod webdav;
 
 pub use self::{
     error::{Error, ErrorKind, Result},
-    files::Settings,
+    files::{FileSystem, Settings},
     service::{
         AppendOptions, ByteStream, Conditions, CreateOptions, DeleteOptions, Digest, Entry,
         Expected, File, FileService, ListOptions, Listing, MkdirOptions, OpenOptions, Patch, Path,

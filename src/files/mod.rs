@@ -1,5 +1,159 @@
 //! The file system, written once for every store.
 
+mod attempts;
+mod claims;
+mod content;
+mod describe;
+mod directory;
+mod env;
+pub(crate) mod format;
+mod guard;
+mod history;
+mod joint;
+mod ledger;
+mod operations;
+mod resolve;
 mod settings;
+mod sweep;
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
+
+use futures_util::future::try_join_all;
+use quick_cache::sync::Cache;
+use uuid::Uuid;
 
 pub use self::settings::Settings;
+use self::{
+    content::{Budget, InlineCache},
+    describe::new_node,
+    env::Env,
+    format::{Fate, Millis, NAMESPACE, Node, ROOT, Retention, SHARDS, millis, shard},
+    ledger::{Ledger, Patient},
+    resolve::{FolderCache, folder_cache},
+};
+use crate::{
+    Conditions, Path, Result, StoreConfig,
+    store::{self, Freshness, Section, Store, Tuning},
+};
+
+/// The [`FileService`](crate::FileService) on a store. Clones are cheap and share everything.
+///
+/// It holds no state that matters: any number of processes may open one Cassandra keyspace.
+#[derive(Clone)]
+pub struct FileSystem(Arc<Core>);
+
+struct Core {
+    ledger: Arc<Ledger>,
+    tuning: Tuning,
+    retention: Retention,
+    folders: FolderCache,
+    inlines: InlineCache,
+    append_turns: Cache<Uuid, Arc<tokio::sync::Mutex<()>>>,
+    budget: Budget,
+    /// Counts users' calls, so that the sweeper can tell when to give way.
+    requests: AtomicU64,
+    /// Counts clean-up steps that may leave more to do.
+    progress: AtomicU64,
+}
+
+impl FileSystem {
+    /// Opens a store, making or migrating its schema. Waits for a Cassandra that is not up yet.
+    pub async fn connect(store: &StoreConfig, settings: Settings) -> Result<Self> {
+        settings.check()?;
+        Self::on(store::open(store).await?, Arc::new(env::System), settings).await
+    }
+
+    async fn on(store: Arc<dyn Store>, env: Arc<dyn Env>, settings: Settings) -> Result<Self> {
+        let freshness =
+            if settings.serial_reads { Freshness::Settled } else { Freshness::Acknowledged };
+        let core = Core {
+            tuning: store.tuning(),
+            ledger: Arc::new(Ledger::new(
+                Patient::new(store, env.clone()),
+                env,
+                freshness,
+                millis(settings.grace),
+            )),
+            retention: Retention { span: millis(settings.keep), versions: settings.keep_versions },
+            folders: folder_cache(),
+            inlines: Core::inline_cache(),
+            append_turns: Cache::new(1024),
+            budget: Budget::new(),
+            requests: AtomicU64::new(0),
+            progress: AtomicU64::new(0),
+        };
+        core.make_root().await?;
+        Ok(Self(Arc::new(core)))
+    }
+
+    /// Finishes all clean-up that is due, and returns the number of jobs done.
+    pub async fn collect_garbage(&self) -> Result<u64> {
+        self.0.collect_garbage().await
+    }
+
+    /// Cleans up as work falls due, giving way to other calls. It never returns; dropping it is safe.
+    ///
+    /// Some process must run this or [`collect_garbage`](Self::collect_garbage), or space is never freed.
+    pub async fn sweep_forever(&self) {
+        self.0.sweep_forever().await;
+    }
+
+    /// Waits for the commits and clean-up that outlive their calls. Skipping it loses nothing.
+    pub async fn close(&self) {
+        self.0.ledger.tasks.close();
+        self.0.ledger.tasks.wait().await;
+    }
+
+    fn serving(&self) -> &Arc<Core> {
+        self.0.requests.fetch_add(1, Ordering::Relaxed);
+        &self.0
+    }
+}
+
+impl Core {
+    fn store(&self) -> &Patient {
+        &self.ledger.store
+    }
+
+    fn now(&self) -> Millis {
+        self.ledger.env.now()
+    }
+
+    /// For clean-up that the sweeper would do later anyway.
+    fn in_background(&self, work: impl Future<Output = Result<()>> + Send + 'static) {
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        let logged = async {
+            if let Err(error) = work.await {
+                tracing::debug!(%error, "left some clean-up to the sweeper");
+            }
+        };
+        self.ledger.tasks.spawn_on(logged, &runtime);
+    }
+
+    /// The root's entry comes last, so a store that has it has all its fixed partitions.
+    async fn make_root(&self) -> Result<()> {
+        let key = Section::Entries.key("");
+        if self.store().row(NAMESPACE, key.clone(), Freshness::Settled).await?.is_some() {
+            return Ok(());
+        }
+        try_join_all(
+            (0..SHARDS).map(shard).chain([NAMESPACE, ROOT]).map(|id| self.seed_directory(id)),
+        )
+        .await?;
+        let made = self.ledger.change(NAMESPACE, vec![key], |draft| {
+            draft.repeatable();
+            if draft.slot("")?.node.is_none() {
+                let root = Node {
+                    id: ROOT,
+                    ..new_node(draft.env, &Path::root(), None, &Conditions::default())
+                };
+                draft.replace("", None, Some(root), Fate::Stays)?;
+            }
+            Ok(())
+        });
+        Ok(made.await?)
+    }
+}

@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+use crate::{Error, ErrorKind, Result, service::limits::MAX_KEPT_VERSIONS};
+
+pub(super) const MAX_GRACE: Duration = Duration::from_secs(24 * 3600);
+
 /// How the file system behaves. Replicas of one store may differ in these.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -25,5 +29,18 @@ impl Default for Settings {
             grace: Duration::from_secs(15 * 60),
             serial_reads: false,
         }
+    }
+}
+
+impl Settings {
+    pub(super) fn check(&self) -> Result<()> {
+        let refusal = if self.keep_versions > MAX_KEPT_VERSIONS {
+            format!("at most {MAX_KEPT_VERSIONS} versions of a name can be kept")
+        } else if self.grace > MAX_GRACE {
+            "the grace period may be one day at most".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::Configuration, refusal))
     }
 }

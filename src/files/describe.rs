@@ -1,0 +1,114 @@
+//! Between stored nodes and the entries that callers see.
+
+use std::time::SystemTime;
+
+use super::{
+    env::Env,
+    format::{Body, Millis, Node, millis, system_time},
+};
+use crate::{
+    Conditions, Entry, Error, ErrorKind, Path, Result,
+    service::{
+        Lock,
+        limits::{MAX_METADATA_BYTES, MAX_UNIX_SECONDS},
+    },
+};
+
+pub(super) fn entry(path: Path, node: Node, locks: Vec<Lock>) -> Entry {
+    Entry {
+        id: node.id,
+        path,
+        directory: node.is_directory(),
+        size: node.size(),
+        modified: system_time(node.modified),
+        created: system_time(node.created),
+        etag: node.etag(),
+        owner: node.owner,
+        group: node.group,
+        hidden: node.hidden,
+        content_type: node.content_type,
+        sha256: node.body.as_ref().map(|body| body.sha256),
+        legacy_checksums: node.body.and_then(|body| body.legacy),
+        attributes: node.attributes,
+        properties: node.properties,
+        locks,
+    }
+}
+
+/// The locks that cover `path`, given those that cover its parent.
+pub(super) fn locks_in_force(
+    above: &[Lock],
+    path: &Path,
+    node: Option<&Node>,
+    now: Millis,
+) -> Vec<Lock> {
+    let inherited =
+        above.iter().filter(|lock| lock.deep && lock.expires > system_time(now)).cloned();
+    let own = node.into_iter().flat_map(|node| {
+        node.locks.iter().filter(|lock| lock.expires > now && lock.root == *path).map(|lock| Lock {
+            token: lock.token,
+            root: lock.root.clone(),
+            root_is_directory: node.is_directory(),
+            shared: lock.shared,
+            deep: lock.deep,
+            owner_xml: lock.owner_xml.clone(),
+            user: lock.user.clone(),
+            expires: system_time(lock.expires),
+        })
+    });
+    inherited.chain(own).collect()
+}
+
+/// A file with `body`, or else a folder, made now by whoever sent `conditions`.
+pub(super) fn new_node(
+    env: &dyn Env,
+    path: &Path,
+    body: Option<Body>,
+    conditions: &Conditions,
+) -> Node {
+    let now = env.now();
+    Node {
+        id: env.id(),
+        name: path.name().to_owned(),
+        etag: env.number(),
+        created: now,
+        modified: now,
+        body,
+        owner: conditions.user.clone(),
+        ..Node::default()
+    }
+}
+
+/// A time that a caller gave, if every protocol can show it.
+pub(super) fn stated_time(time: Option<SystemTime>) -> Result<Option<Millis>> {
+    time.map(|time| match time.duration_since(SystemTime::UNIX_EPOCH) {
+        Ok(span) if span.as_secs() <= MAX_UNIX_SECONDS => Ok(millis(span)),
+        _ => Err(Error::invalid("a time must lie in the years 1970 to 9999")),
+    })
+    .transpose()
+}
+
+pub(super) fn check_metadata(node: &Node) -> Result<()> {
+    let labels =
+        [("owner", &node.owner), ("group", &node.group), ("content type", &node.content_type)];
+    let mut bytes = 0;
+    for (field, text) in labels.iter().filter_map(|(field, text)| Some((field, text.as_ref()?))) {
+        if text.contains(char::is_control) {
+            return Err(Error::invalid(format!("the {field} holds a control character")));
+        }
+        bytes += text.len();
+    }
+    // Each item is charged for its framing too, or many empty ones would be free.
+    bytes +=
+        node.attributes.iter().map(|(name, value)| name.len() + value.len() + 8).sum::<usize>();
+    bytes += node.properties.iter().map(|property| property.xml.len() + 32).sum::<usize>();
+    if bytes > MAX_METADATA_BYTES {
+        return Err(Error::new(
+            ErrorKind::TooLarge,
+            format!(
+                "an entry's attributes and properties may take {MAX_METADATA_BYTES} bytes; these would take {bytes}"
+            ),
+        ));
+    }
+    Ok(())
+}

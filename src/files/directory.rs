@@ -1,0 +1,219 @@
+//! Changing a directory's entries, with its totals and history kept in step.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use uuid::Uuid;
+
+use super::{
+    Core,
+    format::{Directory, Fate, FollowUp, Header, Held, Inline, Mark, Node, Seal, Slot, encode},
+    ledger::{Draft, Stop},
+    resolve::{Folder, Site},
+};
+use crate::{
+    Result,
+    store::{Facts, Freshness, Key, Row, Section},
+};
+
+impl Core {
+    /// Commits a user's change to one name.
+    pub(super) async fn edit<T: Send + 'static>(
+        &self,
+        site: &Site,
+        change: impl Fn(&mut Draft, &Site) -> Result<T, Stop> + Send + Sync + 'static,
+    ) -> Result<T, Stop> {
+        self.edit_with(site, [], change).await
+    }
+
+    /// As `edit`, for a change that reads `more` rows than the name's own.
+    pub(super) async fn edit_with<T: Send + 'static>(
+        &self,
+        site: &Site,
+        more: impl IntoIterator<Item = Key>,
+        change: impl Fn(&mut Draft, &Site) -> Result<T, Stop> + Send + Sync + 'static,
+    ) -> Result<T, Stop> {
+        let keys = name_keys(site.name()).into_iter().chain(more).collect();
+        let owned = site.clone();
+        self.edit_folder(&site.folder, keys, move |draft| change(draft, &owned)).await
+    }
+
+    /// Commits a user's change, unless the folder is sealed.
+    pub(super) async fn edit_folder<T: Send + 'static>(
+        &self,
+        folder: &Arc<Folder>,
+        keys: Vec<Key>,
+        change: impl Fn(&mut Draft) -> Result<T, Stop> + Send + Sync + 'static,
+    ) -> Result<T, Stop> {
+        let owned = folder.clone();
+        let change = Arc::new(move |draft: &mut Draft| {
+            draft.enter(&owned)?;
+            change(draft)
+        });
+        let commit = |keys| {
+            let change = change.clone();
+            self.ledger.change(folder.id, keys, move |draft| change(draft))
+        };
+        match commit(keys).await {
+            Err(Stop::Missing) => {
+                // Whoever made the folder has not come back from linking it. Settle the link
+                // first, or a write acknowledged here could be out of a later reader's reach.
+                if let Some(place) = &folder.place {
+                    self.store().read(place.parent, &[], Freshness::Settled).await?;
+                }
+                self.seed_directory(folder.id).await?;
+                commit(Vec::new()).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Commits the file system's own change to a directory that may never have been written to.
+    /// `None` if it has been erased.
+    pub(super) async fn maintain<T: Send + 'static>(
+        &self,
+        directory: Uuid,
+        change: impl Fn(&mut Draft) -> Result<T, Stop> + Clone + Send + 'static,
+    ) -> Result<Option<T>> {
+        let mut outcome = self.ledger.change(directory, Vec::new(), change.clone()).await;
+        if matches!(outcome, Err(Stop::Missing)) {
+            self.seed_directory(directory).await?;
+            outcome = self.ledger.change(directory, Vec::new(), change).await;
+        }
+        unless_missing(outcome)
+    }
+
+    /// Safe for any directory that was ever linked or claimed: its purge will erase it, or has.
+    pub(super) async fn seed_directory(&self, directory: Uuid) -> Result<()> {
+        self.store().seed(directory, &Header::default()).await
+    }
+}
+
+/// For clean-up, to which an erased partition is work already done.
+pub(super) fn unless_missing<T>(outcome: Result<T, Stop>) -> Result<Option<T>> {
+    match outcome {
+        Ok(value) => Ok(Some(value)),
+        Err(Stop::Missing) => Ok(None),
+        Err(stop) => Err(stop.into()),
+    }
+}
+
+/// The rows that replacing or deleting a name reads.
+pub(super) fn name_keys(name: &str) -> [Key; 2] {
+    [Section::Entries.key(name), Section::History.key(name)]
+}
+
+impl Draft<'_> {
+    fn enter(&mut self, folder: &Folder) -> Result<(), Stop> {
+        let directory = &mut self.header.directory;
+        match directory.seal {
+            Some(Seal::Emptied(claim)) => {
+                Err(Stop::Sealed { path: folder.path.clone(), directory: folder.id, claim })
+            }
+            Some(Seal::Purging { .. }) => Err(Stop::Outdated),
+            None => {
+                directory.place = directory.place.take().or_else(|| folder.place.clone());
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) fn slot(&self, name: &str) -> Result<Slot, Stop> {
+        Ok(self.get(&Section::Entries.key(name))?.unwrap_or_default())
+    }
+
+    /// What has the name. A marked name stops the change: it is frozen until its mark is settled.
+    pub(super) fn node(&self, name: &str) -> Result<Option<Node>, Stop> {
+        match self.slot(name)? {
+            Slot { node, mark: None } => Ok(node),
+            Slot { mark: Some(mark), .. } => Err(Stop::Marked {
+                directory: self.partition,
+                name: name.to_owned(),
+                ticket: mark.ticket,
+            }),
+        }
+    }
+
+    /// Gives the name to `new`. `old` is what had it, and meets its `fate`.
+    pub(super) fn replace(
+        &mut self,
+        name: &str,
+        old: Option<Node>,
+        new: Option<Node>,
+        fate: Fate,
+    ) -> Result<(), Stop> {
+        let totals = &mut self.header.directory;
+        old.iter().for_each(|node| count(totals, node, u64::saturating_sub));
+        new.iter().for_each(|node| count(totals, node, u64::saturating_add));
+        self.put_slot(name, Slot { node: new, mark: None });
+        match (old, fate) {
+            (Some(old), Fate::Leaves) => self.drop_inline_of(&old),
+            (Some(old), Fate::Replaced(retention)) => self.retire(name, old, retention, false)?,
+            (Some(old), Fate::Deleted(retention)) => self.retire(name, old, retention, true)?,
+            (old, Fate::Purged) => {
+                old.iter().for_each(|old| self.let_go(old.held()));
+                self.drop_versions(name, |_| true)?;
+            }
+            (None, _) | (_, Fate::Stays) => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn mark(&mut self, name: &str, node: Option<Node>, mark: Mark) {
+        // The decision commits later, and makes this durable.
+        self.dispensable();
+        self.follow_up(FollowUp::Settle { name: name.to_owned(), ticket: mark.ticket });
+        self.put_slot(name, Slot { node, mark: Some(Box::new(mark)) });
+    }
+
+    pub(super) fn put_slot(&mut self, name: &str, slot: Slot) {
+        let key = Section::Entries.key(name);
+        if slot.node.is_none() && slot.mark.is_none() {
+            return self.remove(key);
+        }
+        let value = encode(&slot);
+        let facts = slot.node.map(|node| Facts {
+            id: node.id,
+            directory: node.is_directory(),
+            size: node.size(),
+            modified_ms: node.modified,
+            owner: node.owner.unwrap_or_default(),
+        });
+        self.put_row(key, Row { value, facts });
+    }
+
+    /// Stores the content that `node` keeps inline, if it does.
+    pub(super) fn put_inline_of(&mut self, node: &Node, data: &Bytes) {
+        if let Held::Inline(inline) = node.held() {
+            self.header.directory.inline_bytes += u64::from(inline.len);
+            self.put_row(inline.key(), Row { value: data.clone(), facts: None });
+        }
+    }
+
+    pub(super) fn drop_inline_of(&mut self, node: &Node) {
+        if let Held::Inline(inline) = node.held() {
+            self.drop_inline(inline);
+        }
+    }
+
+    /// Gives up what a node held. Content and directories stay for the grace period.
+    pub(super) fn let_go(&mut self, held: Held) {
+        match held {
+            Held::Nothing => {}
+            Held::Inline(inline) => self.drop_inline(inline),
+            Held::Content(_) | Held::Directory(_) => self.follow_up(FollowUp::Release(held)),
+        }
+    }
+
+    fn drop_inline(&mut self, inline: Inline) {
+        let total = &mut self.header.directory.inline_bytes;
+        *total = total.saturating_sub(inline.len.into());
+        self.remove(inline.key());
+    }
+}
+
+fn count(totals: &mut Directory, node: &Node, apply: fn(u64, u64) -> u64) {
+    let kind = if node.is_directory() { &mut totals.directories } else { &mut totals.files };
+    *kind = apply(*kind, 1);
+    totals.bytes = apply(totals.bytes, node.size());
+}

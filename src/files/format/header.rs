@@ -1,0 +1,104 @@
+//! The header of a partition, which every commit rewrites.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Content, Directory, Millis, is_default};
+use crate::store::Section;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Header {
+    /// Of every section but the journal.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tallies: BTreeMap<Section, Tally>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub journal: JournalSpan,
+    /// The job that will bring a sweeper here. There is one whenever anything is left to do.
+    #[serde(skip_serializing_if = "is_default")]
+    pub visit: Option<Visit>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub directory: Directory,
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespace: Namespace,
+    #[serde(skip_serializing_if = "is_default")]
+    pub content: Option<Content>,
+}
+
+impl Header {
+    pub fn rows(&self, section: Section) -> u64 {
+        self.tallies.get(&section).map_or(0, |tally| tally.rows)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    pub rows: u64,
+    /// Since the section was last tidied.
+    pub removed: u64,
+}
+
+/// Journal rows are named by the version that their commit made, and lie in `trimmed + 1..=last`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct JournalSpan {
+    pub trimmed: u64,
+    pub last: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Visit {
+    pub job: Uuid,
+    pub due: Millis,
+}
+
+/// Which folders were lately moved, deleted, locked or unlocked.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Namespace {
+    /// Counts such changes, one for each folder.
+    pub epoch: u64,
+    /// The newest first. A fingerprint that two folders share only costs a second look.
+    recent: VecDeque<u32>,
+}
+
+impl Namespace {
+    const REMEMBERED: usize = 64;
+
+    pub fn disturb(&mut self, folder: Uuid) {
+        self.epoch += 1;
+        self.recent.push_front(fingerprint(folder));
+        self.recent.truncate(Self::REMEMBERED);
+    }
+
+    /// Whether none of `folders` can have changed since `epoch`.
+    pub fn undisturbed(&self, epoch: u64, folders: &[Uuid]) -> bool {
+        let changes = self.epoch.saturating_sub(epoch) as usize;
+        changes <= self.recent.len()
+            && !self
+                .recent
+                .iter()
+                .take(changes)
+                .any(|&changed| folders.iter().any(|&id| fingerprint(id) == changed))
+    }
+}
+
+fn fingerprint(id: Uuid) -> u32 {
+    id.as_u128() as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_is_undisturbed_only_while_that_is_known() {
+        let (ours, other) = (Uuid::from_u128(7), Uuid::from_u128(8));
+        let mut namespace = Namespace::default();
+        namespace.disturb(ours);
+        assert!(!namespace.undisturbed(0, &[ours]));
+        (0..Namespace::REMEMBERED).for_each(|_| namespace.disturb(other));
+        assert!(namespace.undisturbed(1, &[ours]));
+        assert!(!namespace.undisturbed(0, &[ours]));
+    }
+}

@@ -1,0 +1,64 @@
+//! What the file system keeps in a store's headers and rows, as JSON.
+//!
+//! All of it is part of the store's format: a change must still read what earlier releases wrote.
+
+mod content;
+mod directory;
+mod header;
+mod work;
+
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use serde::{Serialize, de::DeserializeOwned};
+use uuid::Uuid;
+
+pub(crate) use self::{content::*, directory::*, header::*, work::*};
+use crate::{Error, Result};
+
+/// Decides every change to the shape of the folder tree. The root's entry is its one entry, named "".
+pub(crate) const NAMESPACE: Uuid = Uuid::from_u128(1);
+pub(crate) const ROOT: Uuid = Uuid::from_u128(2);
+/// The partitions of the work queue. The first few also index locks.
+pub(crate) const SHARDS: u8 = 16;
+pub(crate) const LOCK_SHARDS: u8 = 4;
+
+pub(crate) fn shard(number: u8) -> Uuid {
+    Uuid::from_u128(0x100 + u128::from(number))
+}
+
+/// Since the Unix epoch, or a span.
+pub(crate) type Millis = u64;
+
+pub(crate) fn millis(span: Duration) -> Millis {
+    span.as_millis().try_into().unwrap_or(Millis::MAX)
+}
+
+pub(crate) fn system_time(time: Millis) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(time)
+}
+
+/// A number as text that sorts as the number does.
+pub(crate) fn sortable(number: u64) -> String {
+    format!("{number:016x}")
+}
+
+/// Splits a row's name that begins with a `sortable` number.
+pub(crate) fn split_sortable(name: &str) -> Result<(u64, &str)> {
+    name.split_at_checked(16)
+        .and_then(|(number, rest)| Some((u64::from_str_radix(number, 16).ok()?, rest)))
+        .ok_or_else(|| Error::corrupt(format!("the stored row name {name:?} is damaged")))
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Bytes {
+    serde_json::to_vec(value).expect("stored types have only text keys").into()
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(value: &[u8]) -> Result<T> {
+    serde_json::from_slice(value)
+        .map_err(|error| Error::corrupt(format!("a stored row is damaged: {error}")))
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,101 @@
+//! The earlier versions of a name, changed in the same commit as its entry.
+
+use super::{
+    format::{Held, History, Kept, Node, Retention, expiry_key},
+    ledger::{Draft, Stop},
+};
+use crate::{
+    service::limits::MAX_UNIX_SECONDS,
+    store::{Row, Section},
+};
+
+impl Draft<'_> {
+    pub(super) fn history(&self, name: &str) -> Result<History, Stop> {
+        Ok(self.get(&Section::History.key(name))?.unwrap_or_default())
+    }
+
+    /// Keeps `node` as the name's newest version, and drops those that are then too many.
+    pub(super) fn retire(
+        &mut self,
+        name: &str,
+        mut node: Node,
+        retention: Retention,
+        deleted: bool,
+    ) -> Result<(), Stop> {
+        let held = node.held();
+        // Clients write an empty file first and fill it next; nobody wants that one back.
+        let placeholder = !deleted && held == Held::Nothing;
+        let limit = retention.versions.max(deleted.into());
+        if placeholder || retention.span == 0 || limit == 0 {
+            self.let_go(held);
+            return Ok(());
+        }
+        let mut history = self.history(name)?;
+        let expires = self.now.saturating_add(retention.span).min(MAX_UNIX_SECONDS * 1000);
+        let kept = Kept { id: self.env.id(), retired: self.now, expires, deleted, held };
+        node.locks.clear();
+        self.put(kept.key(), &node);
+        history.kept.push(kept);
+        let surplus = history.kept.len().saturating_sub(limit);
+        history.kept.drain(..surplus).for_each(|kept| self.drop_version(&kept));
+        self.put_history(name, history, false);
+        Ok(())
+    }
+
+    pub(super) fn drop_versions(
+        &mut self,
+        name: &str,
+        unwanted: impl Fn(&Kept) -> bool,
+    ) -> Result<(), Stop> {
+        let mut history = self.history(name)?;
+        history
+            .kept
+            .extract_if(.., |kept| unwanted(kept))
+            .for_each(|kept| self.drop_version(&kept));
+        self.put_history(name, history, true);
+        Ok(())
+    }
+
+    /// Takes a version out of the history, with what it holds.
+    pub(super) fn take_version(&mut self, name: &str, version: &Kept) -> Result<(), Stop> {
+        let mut history = self.history(name)?;
+        history.kept.retain(|kept| kept.id != version.id);
+        self.remove(version.key());
+        self.put_history(name, history, false);
+        Ok(())
+    }
+
+    fn drop_version(&mut self, kept: &Kept) {
+        self.remove(kept.key());
+        self.let_go(kept.held);
+    }
+
+    /// Unless `exact`, an expiry row that is early enough stays, which spares most overwrites two writes.
+    fn put_history(&mut self, name: &str, mut history: History, exact: bool) {
+        let filed = (history.filed != 0).then_some(history.filed);
+        let first = history.kept.iter().map(|kept| kept.expires).min();
+        let wanted = if exact {
+            first
+        } else {
+            first.map(|first| filed.map_or(first, |filed| filed.min(first)))
+        };
+        if wanted != filed {
+            if let Some(time) = filed {
+                self.remove(expiry_key(time, name));
+            }
+            if let Some(time) = wanted {
+                self.put_row(
+                    expiry_key(time, name),
+                    Row { value: Default::default(), facts: None },
+                );
+            }
+        }
+        match wanted {
+            Some(time) => {
+                history.filed = time;
+                self.put(Section::History.key(name), &history);
+            }
+            None => self.remove(Section::History.key(name)),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Changes that span partitions: claim at the decider, mark the names, decide, clear the marks.
+
+use std::sync::Arc;
+
+use futures_util::future::{try_join, try_join_all};
+use uuid::Uuid;
+
+use super::{
+    Core,
+    directory::{name_keys, unless_missing},
+    env::Safeguard,
+    format::{Claim, ClaimState, Joint, Millis, NAMESPACE, Place, Purpose, Seal, Slot, Ticket},
+    ledger::{Draft, Stop},
+    resolve::{Folder, Site},
+};
+use crate::Result;
+
+/// The outcome of a joint change, with the epoch at which it was decided.
+pub(super) struct Decided<T>(pub T, pub u64);
+
+impl Joint {
+    pub(super) fn marking(sites: &[&Site]) -> Self {
+        Self {
+            marked: sites.iter().map(|site| (site.folder.id, site.name().to_owned())).collect(),
+            ..Self::default()
+        }
+    }
+}
+
+impl Draft<'_> {
+    /// The one moment at which a joint change happens.
+    pub(super) fn decide(&mut self, ticket: Ticket) -> Result<u64, Stop> {
+        let epoch = self.header.namespace.epoch;
+        match self.get::<Claim>(&ticket.key())? {
+            Some(claim) if claim.state == ClaimState::Open || !self.env.keeps(Safeguard::Fence) => {
+                self.put(ticket.key(), &Claim { state: ClaimState::Decided { epoch }, ..claim });
+                Ok(epoch)
+            }
+            _ => Err(Stop::Outdated),
+        }
+    }
+}
+
+impl Core {
+    /// Runs `steps`, which mark and then decide, under a claim in `decider`.
+    pub(super) async fn jointly<T, F: Future<Output = Result<Decided<T>, Stop>>>(
+        self: &Arc<Self>,
+        decider: &Arc<Folder>,
+        joint: Joint,
+        steps: impl FnOnce(Ticket) -> F,
+    ) -> Result<T, Stop> {
+        let claimed = self.claim(decider, Purpose::Joint(joint.clone())).await?;
+        let ticket = claimed.ticket;
+        match steps(ticket).await {
+            Ok(Decided(value, epoch)) => {
+                // The change has happened. Should this fail, dropping the claim tries again.
+                if self.carry_out(ticket, &joint, ClaimState::Decided { epoch }).await.is_ok() {
+                    claimed.forget();
+                    let core = self.clone();
+                    self.in_background(async move { core.end_claim(ticket).await });
+                }
+                Ok(value)
+            }
+            Err(failure @ Stop::Failed(_)) => Err(failure),
+            Err(obstacle) => {
+                // Step back before waiting for anyone, or two changes could wait for each other.
+                self.conclude(ticket, Millis::MAX).await?;
+                claimed.forget();
+                Err(obstacle)
+            }
+        }
+    }
+
+    /// A joint change to the folder tree: it disturbs `folders`, and happens only while the
+    /// folders above `sites` are where they were. That is what rules out cycles.
+    pub(super) async fn reshape<T, F: Future<Output = Result<T, Stop>>>(
+        self: &Arc<Self>,
+        joint: Joint,
+        sites: &[&Site],
+        folders: Vec<Uuid>,
+        mark: impl FnOnce(Ticket) -> F,
+    ) -> Result<T, Stop> {
+        let ancestry: Vec<_> = sites.iter().map(|site| site.folder.clone()).collect();
+        self.jointly(&Folder::unlinked(NAMESPACE, None), joint, |ticket| async move {
+            let value = mark(ticket).await?;
+            let decision = self.ledger.change(NAMESPACE, vec![ticket.key()], move |draft| {
+                let namespace = &mut draft.header.namespace;
+                if !ancestry.iter().all(|folder| folder.holds(namespace))
+                    && draft.env.keeps(Safeguard::Ancestry)
+                {
+                    return Err(Stop::Outdated);
+                }
+                folders.iter().for_each(|&folder| namespace.disturb(folder));
+                draft.decide(ticket)
+            });
+            Ok(Decided(value, decision.await?))
+        })
+        .await
+    }
+
+    /// Brings every partition in line with a claim that is decided or revoked.
+    pub(super) async fn carry_out(
+        &self,
+        ticket: Ticket,
+        joint: &Joint,
+        state: ClaimState,
+    ) -> Result<()> {
+        let decided = matches!(state, ClaimState::Decided { .. });
+        let marks = joint
+            .marked
+            .iter()
+            .map(|(directory, name)| self.clear_mark(*directory, name, ticket, decided));
+        let headers = async {
+            match (state, joint) {
+                (
+                    ClaimState::Decided { epoch },
+                    Joint { moved: Some((directory, parent, name)), .. },
+                ) => {
+                    self.record_place(
+                        *directory,
+                        Place { parent: *parent, name: name.clone(), epoch },
+                    )
+                    .await
+                }
+                (ClaimState::Revoked, Joint { sealed: Some(directory), .. }) => {
+                    self.unseal(*directory, ticket.id).await
+                }
+                _ => Ok(()),
+            }
+        };
+        try_join(try_join_all(marks), headers).await.map(drop)
+    }
+
+    /// Applies or discards a mark, if it is still there.
+    pub(super) async fn clear_mark(
+        &self,
+        directory: Uuid,
+        name: &str,
+        ticket: Ticket,
+        decided: bool,
+    ) -> Result<()> {
+        let name = name.to_owned();
+        let outcome = self.ledger.change(directory, name_keys(&name).into(), move |draft| {
+            draft.dispensable();
+            let Slot { node, mark } = draft.slot(&name)?;
+            let Some(mark) = mark.filter(|mark| mark.ticket == ticket) else { return Ok(()) };
+            if decided {
+                return draft.replace(&name, node, mark.then, mark.fate);
+            }
+            match &mark.then {
+                Some(copy) if mark.copied => draft.let_go(copy.held()),
+                Some(arrival) => draft.drop_inline_of(arrival),
+                None => {}
+            }
+            draft.put_slot(&name, Slot { node, mark: None });
+            Ok(())
+        });
+        unless_missing(outcome.await).map(drop)
+    }
+
+    pub(super) async fn unseal(&self, directory: Uuid, claim: Uuid) -> Result<()> {
+        let outcome = self.ledger.change(directory, Vec::new(), move |draft| {
+            draft.repeatable();
+            draft.header.directory.seal.take_if(|seal| *seal == Seal::Emptied(claim));
+            Ok(())
+        });
+        unless_missing(outcome.await).map(drop)
+    }
+
+    async fn record_place(&self, directory: Uuid, place: Place) -> Result<()> {
+        let outcome = self.maintain(directory, move |draft| {
+            draft.repeatable();
+            draft.dispensable();
+            let recorded = &mut draft.header.directory.place;
+            if recorded.as_ref().is_none_or(|recorded| recorded.epoch < place.epoch) {
+                *recorded = Some(place.clone());
+            }
+            Ok(())
+        });
+        outcome.await.map(drop)
+    }
+}

@@ -1,0 +1,131 @@
+//! Store calls that ride out brief faults.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use tokio::time::{Instant, sleep, timeout_at};
+use uuid::Uuid;
+
+use crate::{
+    Error, ErrorKind, Result,
+    files::{
+        env::Env,
+        format::{Header, decode, encode},
+    },
+    store::{Chunk, Commit, Freshness, Key, Scan, Section, Snapshot, Store},
+};
+
+/// Leaves time to answer 503 well before clients give up.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub(crate) struct Patient {
+    pub direct: Arc<dyn Store>,
+    env: Arc<dyn Env>,
+}
+
+pub(super) enum Answer {
+    Applied,
+    Refused,
+    /// Refused, but an earlier try of the same commit went unanswered and may be the reason.
+    InDoubt,
+}
+
+impl Patient {
+    pub fn new(direct: Arc<dyn Store>, env: Arc<dyn Env>) -> Self {
+        Self { direct, env }
+    }
+
+    pub async fn read(
+        &self,
+        partition: Uuid,
+        keys: &[Key],
+        freshness: Freshness,
+    ) -> Result<Option<Snapshot>> {
+        self.retry(|| self.direct.read(partition, keys, freshness)).await
+    }
+
+    /// One row; `None` also if its partition is missing.
+    pub async fn row(
+        &self,
+        partition: Uuid,
+        key: Key,
+        freshness: Freshness,
+    ) -> Result<Option<Bytes>> {
+        let snapshot = self.read(partition, &[key], freshness).await?;
+        Ok(snapshot.and_then(|mut snapshot| snapshot.rows.pop().flatten()))
+    }
+
+    pub async fn header(&self, partition: Uuid, freshness: Freshness) -> Result<Option<Header>> {
+        self.read(partition, &[], freshness)
+            .await?
+            .map(|snapshot| decode(&snapshot.header))
+            .transpose()
+    }
+
+    pub async fn scan(
+        &self,
+        partition: Uuid,
+        section: Section,
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<Vec<(String, Bytes)>> {
+        let scan = Scan { partition, section, after, limit };
+        self.retry(|| self.direct.scan(&scan)).await
+    }
+
+    pub async fn seed(&self, partition: Uuid, header: &Header) -> Result<()> {
+        let header = encode(header);
+        self.retry(|| self.direct.seed(partition, header.clone())).await
+    }
+
+    /// Sending a commit again is safe: its version lets it land once at most.
+    pub(super) async fn commit(&self, commit: &Commit) -> Result<Answer> {
+        let mut tries = 0;
+        let applied = self.retry(|| {
+            tries += 1;
+            self.direct.commit(commit)
+        });
+        Ok(match applied.await? {
+            true => Answer::Applied,
+            false if tries == 1 => Answer::Refused,
+            false => Answer::InDoubt,
+        })
+    }
+
+    pub async fn erase(&self, partition: Uuid) -> Result<()> {
+        self.retry(|| self.direct.erase(partition)).await
+    }
+
+    pub async fn put_chunk(&self, extent: Uuid, index: u32, chunk: &Chunk) -> Result<()> {
+        self.retry(|| self.direct.put_chunk(extent, index, chunk)).await
+    }
+
+    pub async fn get_chunk(&self, extent: Uuid, index: u32) -> Result<Option<Chunk>> {
+        self.retry(|| self.direct.get_chunk(extent, index)).await
+    }
+
+    async fn retry<T, F: Future<Output = Result<T>>>(
+        &self,
+        mut call: impl FnMut() -> F,
+    ) -> Result<T> {
+        let deadline = Instant::now() + PATIENCE;
+        let mut pause = Duration::from_millis(20);
+        loop {
+            match timeout_at(deadline, call()).await {
+                Ok(Err(error))
+                    if error.kind() == ErrorKind::Unavailable
+                        && Instant::now() + pause < deadline =>
+                {
+                    tracing::debug!(%error, "trying a store call again");
+                }
+                Ok(result) => return result,
+                Err(_) => {
+                    return Err(Error::unavailable("the store did not answer in time; try again"));
+                }
+            }
+            sleep(self.env.jitter(pause)).await;
+            pause = (pause * 2).min(Duration::from_secs(1));
+        }
+    }
+}

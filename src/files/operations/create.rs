@@ -1,0 +1,179 @@
+//! Making or replacing a file: content first, and the entry last.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::is_directory;
+use crate::{
+    ByteStream, Conditions, CreateOptions, Path, Result, Written,
+    files::{
+        Core,
+        claims::Claimed,
+        content::{Hashers, Incoming},
+        describe::{check_metadata, new_node, stated_time},
+        format::{Body, Data, Fate, Inline, Millis, Node, Ticket},
+        guard::{Guard, Touch},
+        ledger::{Draft, Stop},
+        resolve::{Site, parent_missing},
+    },
+};
+
+/// What one upload means to write, apart from its content.
+struct Upload {
+    path: Path,
+    parents: bool,
+    conditions: Arc<Conditions>,
+    content_type: Option<String>,
+    modified: Option<Millis>,
+}
+
+impl Core {
+    pub(super) async fn create(
+        self: &Arc<Self>,
+        path: &Path,
+        body: ByteStream,
+        options: CreateOptions,
+    ) -> Result<Written> {
+        let CreateOptions {
+            conditions,
+            expected,
+            parents,
+            content_type,
+            modified,
+            legacy_checksums,
+        } = options;
+        if path.is_root() {
+            return Err(is_directory(path));
+        }
+        check_metadata(&Node { content_type: content_type.clone(), ..Node::default() })?;
+        let modified = stated_time(modified)?;
+        let upload = Arc::new(Upload {
+            path: path.clone(),
+            parents,
+            conditions: Arc::new(conditions),
+            content_type,
+            modified,
+        });
+        let hashers = Hashers::for_new_file(&expected.digests, legacy_checksums);
+        let mut incoming = Incoming::new(body, expected.size)?;
+
+        let small = expected.size.is_some_and(|size| size <= self.tuning.inline_bytes as u64);
+        if !small || expected.waits_for_leave {
+            Box::pin(self.persist(|| self.vet(&upload))).await?;
+        }
+        if let Some(data) = incoming.whole_within(self.tuning.inline_bytes).await? {
+            let body =
+                hashers.clone().over(&data)?.body(data.len() as u64, self.inline_data(&data));
+            let published = self.persist(|| async {
+                match self.publish(&upload, &body, &data, None).await {
+                    Err(Stop::NoInlineRoom) => Ok(None),
+                    outcome => outcome.map(Some),
+                }
+            });
+            match published.await? {
+                Some(written) => return Ok(written),
+                None => incoming = Incoming::of(data),
+            }
+        }
+        Box::pin(self.create_from_extent(&upload, incoming, hashers)).await
+    }
+
+    async fn create_from_extent(
+        self: &Arc<Self>,
+        upload: &Arc<Upload>,
+        incoming: Incoming,
+        hashers: Hashers,
+    ) -> Result<Written> {
+        let claimed = self
+            .persist(|| async { self.claim_extent(&self.destination(upload).await?.folder).await })
+            .await?;
+        let mut extent = self.write_extent(claimed, incoming, hashers).await?;
+        let (body, no_data) = (self.record_extent(&mut extent, None).await?, Bytes::new());
+        let written =
+            self.persist(|| self.publish(upload, &body, &no_data, Some(&extent.claimed))).await?;
+        extent.claimed.forget();
+        Ok(written)
+    }
+
+    /// Refuses now what the commit would refuse, before the client sends its body.
+    async fn vet(self: &Arc<Self>, upload: &Upload) -> Result<(), Stop> {
+        let (site, node) = match self.look(&upload.path).await? {
+            Some(found) => found,
+            None => (self.destination(upload).await?, None),
+        };
+        let guard = self.guard(&upload.conditions, &upload.path, None).await?;
+        Ok(admit(&guard, &site, node.as_ref(), self.now())?)
+    }
+
+    async fn destination(self: &Arc<Self>, upload: &Upload) -> Result<Site, Stop> {
+        match self.site(&upload.path).await? {
+            Some(site) => Ok(site),
+            None if upload.parents => {
+                Box::pin(self.make_parents(&upload.path, &upload.conditions)).await
+            }
+            None => Err(parent_missing(&upload.path).into()),
+        }
+    }
+
+    async fn publish(
+        self: &Arc<Self>,
+        upload: &Arc<Upload>,
+        body: &Body,
+        data: &Bytes,
+        claimed: Option<&Claimed>,
+    ) -> Result<Written, Stop> {
+        // The path is resolved anew: the body may have taken hours.
+        let site = self.destination(upload).await?;
+        let guard = self.guard(&upload.conditions, &upload.path, None).await?;
+        let ticket = claimed.map(|claimed| claimed.ticket_in(site.folder.id)).transpose()?;
+        let (upload, body, data) = (upload.clone(), body.clone(), data.clone());
+        let (retention, inline_limit) = (self.retention, self.tuning.inline_bytes_per_directory);
+        let (node, created) = self
+            .edit_with(&site, ticket.as_ref().map(Ticket::key), move |draft, site| {
+                let old = draft.node(site.name())?;
+                admit(&guard, site, old.as_ref(), draft.now)?;
+                draft.redeem(ticket)?;
+                let mut node = match &old {
+                    Some(old) => {
+                        Node { body: Some(body.clone()), etag: draft.env.number(), ..old.clone() }
+                    }
+                    None => new_node(draft.env, &site.path, Some(body.clone()), &upload.conditions),
+                };
+                node.modified = upload.modified.unwrap_or(draft.now);
+                node.content_type = upload.content_type.clone();
+                let created = old.is_none();
+                draft.put_inline_of(&node, &data);
+                draft.replace(site.name(), old, Some(node.clone()), Fate::Replaced(retention))?;
+                if !data.is_empty() {
+                    draft.require_inline_room(inline_limit)?;
+                }
+                Ok((node, created))
+            })
+            .await?;
+        Ok(Written { entry: site.entry(node, self.now()), created })
+    }
+
+    pub(super) fn inline_data(&self, data: &[u8]) -> Data {
+        if data.is_empty() {
+            Data::Empty
+        } else {
+            Data::Inline(Inline::new(self.ledger.env.id(), data))
+        }
+    }
+}
+
+impl Draft<'_> {
+    pub(super) fn require_inline_room(&self, limit: u64) -> Result<(), Stop> {
+        if self.header.directory.inline_bytes > limit { Err(Stop::NoInlineRoom) } else { Ok(()) }
+    }
+}
+
+fn admit(guard: &Guard, site: &Site, old: Option<&Node>, now: Millis) -> Result<()> {
+    if old.is_some_and(Node::is_directory) {
+        return Err(is_directory(&site.path));
+    }
+    guard
+        .admit(site, old, if old.is_some() { Touch::Content } else { Touch::Membership }, now)
+        .map(drop)
+}

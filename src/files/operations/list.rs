@@ -1,0 +1,217 @@
+//! Listing and adding up, a page at a time.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use uuid::Uuid;
+
+use crate::{
+    Entry, Error, ErrorKind, ListOptions, Listing, Path, Result, Summary,
+    files::{
+        Core,
+        describe::{entry, locks_in_force},
+        format::{Millis, Node, Slot, decode},
+    },
+    service::{Lock, Name},
+    store::Section,
+};
+
+const PAGE: usize = 1000;
+/// A walk holds a page for each level that it is in.
+const WALK_PAGE: usize = 256;
+
+pub(super) struct Page {
+    /// With the names of their rows.
+    pub nodes: Vec<(String, Node)>,
+    /// Where the next page begins, unless this is the last.
+    pub more_after: Option<String>,
+}
+
+/// A directory that a listing is in.
+struct Level {
+    id: Uuid,
+    path: Path,
+    locks: Vec<Lock>,
+    fetched: VecDeque<(String, Node)>,
+    /// `None` once all is fetched.
+    resume: Option<Option<String>>,
+}
+
+impl Level {
+    fn of(folder: &Entry, after: Option<String>) -> Self {
+        Self {
+            id: folder.id,
+            path: folder.path.clone(),
+            locks: folder.locks.clone(),
+            fetched: VecDeque::new(),
+            resume: Some(after),
+        }
+    }
+
+    fn describe(&self, node: Node, now: Millis) -> Result<Entry> {
+        let name = Name::new(&node.name)
+            .map_err(|error| Error::corrupt(format!("in {}: {error}", self.path)))?;
+        let path = self.path.child(name);
+        let locks = locks_in_force(&self.locks, &path, Some(&node), now);
+        Ok(entry(path, node, locks))
+    }
+}
+
+struct Walk {
+    core: Arc<Core>,
+    levels: Vec<Level>,
+    recursive: bool,
+    /// Of the next page. Later ones have the usual size.
+    first_page: Option<usize>,
+    now: Millis,
+}
+
+impl Walk {
+    async fn next(&mut self) -> Result<Option<Entry>> {
+        while let Some(level) = self.levels.last_mut() {
+            if let Some((_, node)) = level.fetched.pop_front() {
+                let entry = level.describe(node, self.now)?;
+                if self.recursive && entry.directory {
+                    self.levels.push(Level::of(&entry, None));
+                }
+                return Ok(Some(entry));
+            }
+            if let Some(after) = level.resume.take() {
+                let usual = if self.recursive { WALK_PAGE } else { PAGE };
+                let limit = self.first_page.take().map_or(usual, |hint| hint.clamp(1, usual));
+                let page = Box::pin(self.core.page(level.id, after, limit)).await?;
+                (level.fetched, level.resume) = (page.nodes.into(), page.more_after.map(Some));
+                self.now = self.core.now();
+            } else if let Some(top) = self.levels.pop().filter(|_| self.levels.is_empty()) {
+                Box::pin(self.core.require_still_there(&top.path, top.id)).await?;
+            }
+        }
+        Ok(None)
+    }
+
+    /// Places the walk just after `after`, going down through those of its folders that still exist.
+    async fn skip_to(&mut self, after: &Path) -> Result<()> {
+        let below = self.levels.first().map_or(0, |top| top.path.depth());
+        for name in &after.segments()[below..] {
+            let Some(level) = self.levels.last_mut() else { break };
+            level.resume = Some(Some(name.key().to_owned()));
+            if !self.recursive {
+                break;
+            }
+            let Some(node) = self.core.node(level.id, name.key()).await?.filter(Node::is_directory)
+            else {
+                break;
+            };
+            let inner = Level::of(&level.describe(node, self.now)?, None);
+            self.levels.push(inner);
+        }
+        Ok(())
+    }
+}
+
+impl Core {
+    pub(super) async fn list(
+        self: &Arc<Self>,
+        path: &Path,
+        options: ListOptions,
+    ) -> Result<Listing> {
+        let (site, node) = self.find(path).await?;
+        let folder = site.entry(node, self.now());
+        let levels = folder.directory.then(|| Level::of(&folder, None)).into_iter().collect();
+        let mut walk = Walk {
+            core: self.clone(),
+            levels,
+            recursive: options.recursive,
+            first_page: options.size_hint,
+            now: self.now(),
+        };
+        if let Some(after) = &options.after {
+            require_below(after, path)?;
+            walk.skip_to(after).await?;
+        }
+        let entries = stream::try_unfold(Box::new(walk), |mut walk| async {
+            Ok(walk.next().await?.map(|entry| (entry, walk)))
+        });
+        Ok(Listing { folder, entries: entries.boxed() })
+    }
+
+    /// Reads each directory's totals, and its entries only as far as its last folder.
+    pub(super) async fn summary(&self, path: &Path) -> Result<Summary> {
+        let (_, top) = self.find(path).await?;
+        if !top.is_directory() {
+            return Ok(Summary { files: 1, directories: 0, bytes: top.size() });
+        }
+        let mut summary = Summary::default();
+        let (mut found, mut to_search) = (vec![top.id], Vec::new());
+        loop {
+            let mut headers = stream::iter(found)
+                .map(|id| async move {
+                    Ok::<_, Error>((id, self.store().header(id, self.ledger.freshness).await?))
+                })
+                .buffered(16);
+            while let Some((id, header)) = headers.try_next().await? {
+                let totals = header.unwrap_or_default().directory;
+                summary.files += totals.files;
+                summary.directories += totals.directories;
+                summary.bytes = summary.bytes.saturating_add(totals.bytes);
+                to_search.extend((totals.directories > 0).then_some((
+                    id,
+                    None,
+                    totals.directories,
+                )));
+            }
+            let Some((id, after, unseen)) = to_search.pop() else { break };
+            let page = self.page(id, after, PAGE).await?;
+            found = page
+                .nodes
+                .iter()
+                .filter(|(_, node)| node.is_directory())
+                .map(|(_, node)| node.id)
+                .collect();
+            let unseen = unseen.saturating_sub(found.len() as u64);
+            to_search.extend(
+                page.more_after.filter(|_| unseen > 0).map(|after| (id, Some(after), unseen)),
+            );
+        }
+        self.require_still_there(path, top.id).await?;
+        Ok(summary)
+    }
+
+    pub(super) async fn page(
+        &self,
+        directory: Uuid,
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<Page> {
+        let rows = self.store().scan(directory, Section::Entries, after, limit).await?;
+        let more_after = rows.get(limit - 1).map(|(name, _)| name.clone());
+        let mut nodes = Vec::with_capacity(rows.len());
+        for (name, row) in rows {
+            let node = match decode(&row)? {
+                Slot { node, mark: None } => node,
+                _ => self.visible(directory, &name, Some(row)).await?,
+            };
+            nodes.extend(node.map(|node| (name, node)));
+        }
+        Ok(Page { nodes, more_after })
+    }
+
+    /// A purged directory scans as empty, which must never pass for the end of its entries.
+    pub(super) async fn require_still_there(&self, path: &Path, directory: Uuid) -> Result<()> {
+        match self.folder(path).await? {
+            Some(folder) if folder.id == directory => Ok(()),
+            _ => Err(Error::new(
+                ErrorKind::Conflict,
+                format!("{path} was moved or deleted while it was being read"),
+            )),
+        }
+    }
+}
+
+pub(super) fn require_below(after: &Path, folder: &Path) -> Result<()> {
+    if after.starts_with(folder) {
+        Ok(())
+    } else {
+        Err(Error::invalid(format!("the cursor is not of a listing of {folder}")))
+    }
+}

@@ -1,0 +1,72 @@
+//! Making folders: the link first, and then the partition, so that no crash leaves an orphan.
+
+use std::sync::Arc;
+
+use super::already_exists;
+use crate::{
+    Conditions, Entry, ErrorKind, MkdirOptions, Path, Result,
+    files::{
+        Core,
+        describe::new_node,
+        format::{Fate, Header, encode},
+        guard::{Guard, Touch},
+        ledger::Stop,
+        resolve::{Site, parent_missing},
+    },
+};
+
+impl Core {
+    pub(super) async fn mkdir(&self, path: &Path, options: MkdirOptions) -> Result<Entry> {
+        let conditions = Arc::new(options.conditions);
+        self.persist(|| async {
+            let site = match self.site(path).await? {
+                Some(site) => site,
+                None if options.parents => self.make_parents(path, &conditions).await?,
+                None => return Err(parent_missing(path).into()),
+            };
+            self.link_folder(&site, self.guard(&conditions, path, None).await?).await
+        })
+        .await
+    }
+
+    /// Makes the missing folders above `path`, and returns its site.
+    pub(super) async fn make_parents(
+        &self,
+        path: &Path,
+        conditions: &Arc<Conditions>,
+    ) -> Result<Site, Stop> {
+        let guard = self.guard(conditions, path, None).await?;
+        guard.check_validators(None)?;
+        for depth in 1..path.depth() {
+            let parent = path.prefix(depth);
+            match self.look(&parent).await?.ok_or(Stop::Outdated)? {
+                (_, Some(node)) if node.is_directory() => {}
+                (_, Some(_)) => return Err(parent_missing(&path.prefix(depth + 1)).into()),
+                (site, None) => match self.link_folder(&site, guard.for_tokens_only()).await {
+                    Err(Stop::Failed(error)) if error.kind() == ErrorKind::AlreadyExists => {
+                        return Err(Stop::Outdated);
+                    }
+                    outcome => drop(outcome?),
+                },
+            }
+        }
+        self.site(path).await?.ok_or(Stop::Outdated)
+    }
+
+    async fn link_folder(&self, site: &Site, guard: Guard) -> Result<Entry, Stop> {
+        let node = self
+            .edit(site, move |draft, site| {
+                if draft.node(site.name())?.is_some() {
+                    return Err(already_exists(&site.path).into());
+                }
+                guard.admit(site, None, Touch::Membership, draft.now)?;
+                let node = new_node(draft.env, &site.path, None, &guard.conditions);
+                draft.replace(site.name(), None, Some(node.clone()), Fate::Stays)?;
+                Ok(node)
+            })
+            .await?;
+        // The folder exists either way: its first writer seeds it if this does not.
+        let _ = self.store().direct.seed(node.id, encode(&Header::default())).await;
+        Ok(site.entry(node, self.now()))
+    }
+}

@@ -1,0 +1,145 @@
+//! `FileService`, one file for each kind of operation.
+
+mod append;
+mod copy;
+mod copy_tree;
+mod create;
+mod delete;
+mod list;
+mod locks;
+mod mkdir;
+mod open;
+mod rename;
+mod transfer;
+mod update;
+mod versions;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use futures_util::stream::BoxStream;
+use uuid::Uuid;
+
+use super::{FileSystem, format::NAMESPACE, resolve::not_found};
+use crate::{
+    Error, ErrorKind, Result,
+    service::{
+        AppendOptions, ByteStream, Conditions, CreateOptions, DeleteOptions, Entry, File,
+        FileService, ListOptions, Listing, Lock, LockOptions, MkdirOptions, OpenOptions, Patch,
+        Path, Sealed, Summary, TransferOptions, Version, Written,
+    },
+    store::Freshness,
+};
+
+impl Sealed for FileSystem {}
+
+#[async_trait]
+impl FileService for FileSystem {
+    async fn stat(&self, path: &Path) -> Result<Entry> {
+        let core = self.serving();
+        let (site, node) = core.find(path).await?;
+        Ok(site.entry(node, core.now()))
+    }
+
+    async fn open(&self, path: &Path, options: OpenOptions) -> Result<File> {
+        self.serving().open(path, options).await
+    }
+
+    async fn create(
+        &self,
+        path: &Path,
+        body: ByteStream,
+        options: CreateOptions,
+    ) -> Result<Written> {
+        self.serving().create(path, body, options).await
+    }
+
+    async fn append(&self, path: &Path, body: ByteStream, options: AppendOptions) -> Result<Entry> {
+        self.serving().append(path, body, options).await
+    }
+
+    async fn list(&self, path: &Path, options: ListOptions) -> Result<Listing> {
+        self.serving().list(path, options).await
+    }
+
+    async fn summary(&self, path: &Path) -> Result<Summary> {
+        self.serving().summary(path).await
+    }
+
+    async fn mkdir(&self, path: &Path, options: MkdirOptions) -> Result<Entry> {
+        self.serving().mkdir(path, options).await
+    }
+
+    async fn rename(&self, from: &Path, to: &Path, options: TransferOptions) -> Result<Written> {
+        self.serving().rename(from, to, options).await
+    }
+
+    async fn copy(&self, from: &Path, to: &Path, options: TransferOptions) -> Result<Written> {
+        self.serving().copy(from, to, options).await
+    }
+
+    async fn delete(&self, path: &Path, options: DeleteOptions) -> Result<()> {
+        self.serving().delete(path, options).await
+    }
+
+    async fn update(&self, path: &Path, patch: Patch) -> Result<Entry> {
+        self.serving().update(path, patch).await
+    }
+
+    async fn versions(&self, path: &Path) -> Result<Vec<Version>> {
+        self.serving().versions(path).await
+    }
+
+    async fn deleted(
+        &self,
+        path: &Path,
+        options: ListOptions,
+    ) -> Result<BoxStream<'static, Result<Version>>> {
+        self.serving().deleted(path, options).await
+    }
+
+    async fn restore(&self, path: &Path, version: &str, conditions: Conditions) -> Result<Written> {
+        self.serving().restore(path, version, conditions).await
+    }
+
+    async fn lock(&self, path: &Path, options: LockOptions) -> Result<(Lock, Written)> {
+        self.serving().lock(path, options).await
+    }
+
+    async fn refresh_lock(
+        &self,
+        path: &Path,
+        timeout: Option<Duration>,
+        conditions: Conditions,
+    ) -> Result<Lock> {
+        self.serving().refresh_lock(path, timeout, conditions).await
+    }
+
+    async fn unlock(&self, path: &Path, token: Uuid, conditions: Conditions) -> Result<()> {
+        self.serving().unlock(path, token, conditions).await
+    }
+
+    async fn check(&self, path: &Path, conditions: Conditions) -> Result<()> {
+        let core = self.serving();
+        let (site, node) = core.look(path).await?.ok_or_else(|| not_found(path))?;
+        let guard = core.guard(&Arc::new(conditions), path, None).await?;
+        guard.examine(&site, node.as_ref(), core.now()).map(drop)
+    }
+
+    async fn ready(&self) -> Result<()> {
+        // Not retried: a probe wants the truth quickly.
+        self.0.store().direct.read(NAMESPACE, &[], Freshness::Acknowledged).await.map(drop)
+    }
+}
+
+fn is_directory(path: &Path) -> Error {
+    Error::new(ErrorKind::IsDirectory, format!("{path} is a folder"))
+}
+
+fn not_directory(path: &Path) -> Error {
+    Error::new(ErrorKind::NotDirectory, format!("{path} is a file, not a folder"))
+}
+
+fn already_exists(path: &Path) -> Error {
+    Error::new(ErrorKind::AlreadyExists, format!("{path} already exists"))
+}

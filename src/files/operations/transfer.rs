@@ -1,0 +1,161 @@
+//! What a move and a copy share: their two ends, and the arrival at the second.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use uuid::Uuid;
+
+use super::already_exists;
+use crate::{
+    Conditions, Error, ErrorKind, Path, Result, TransferOptions, Written,
+    files::{
+        Core,
+        describe::stated_time,
+        format::{Data, Fate, Mark, Millis, Node, Ticket},
+        guard::{Guard, Touch},
+        ledger::{Draft, Stop},
+        resolve::{Site, parent_missing},
+    },
+};
+
+pub(super) struct Transfer {
+    pub from: Path,
+    to: Path,
+    conditions: Arc<Conditions>,
+    overwrite: bool,
+    modified: Option<Millis>,
+}
+
+impl Transfer {
+    pub fn new(from: &Path, to: &Path, options: TransferOptions) -> Result<Self> {
+        Ok(Self {
+            from: from.clone(),
+            to: to.clone(),
+            conditions: Arc::new(options.conditions),
+            overwrite: options.overwrite,
+            modified: stated_time(options.modified)?,
+        })
+    }
+}
+
+/// The destination, as an attempt found it.
+#[derive(Clone)]
+pub(super) struct Landing {
+    pub site: Site,
+    /// The folder that would be replaced, which makes this a change to the tree's shape.
+    pub folder: Option<Uuid>,
+    overwrite: bool,
+    modified: Option<Millis>,
+    fate: Fate,
+}
+
+/// A node that has arrived, and whether its name was free.
+pub(super) type Arrival = (Node, bool);
+
+impl Core {
+    /// Looks at the destination of a source that exists, and refuses early what cannot work.
+    pub(super) async fn landing(&self, transfer: &Transfer) -> Result<(Landing, Guard)> {
+        let Transfer { from, to, .. } = transfer;
+        if to.starts_with(from) || from.starts_with(to) {
+            let message = format!("{from} and {to} are the same, or one lies inside the other");
+            return Err(Error::new(ErrorKind::Forbidden, message));
+        }
+        let (site, old) = self.look(to).await?.ok_or_else(|| parent_missing(to))?;
+        if old.is_some() && !transfer.overwrite {
+            return Err(already_exists(to));
+        }
+        let guard = self.guard(&transfer.conditions, from, Some(to)).await?;
+        let folder = old.filter(Node::is_directory).map(|old| old.id);
+        if folder.is_some() {
+            self.require_tokens_below(to, &guard).await?;
+        }
+        let fate = Fate::Replaced(self.retention);
+        Ok((
+            Landing {
+                site,
+                folder,
+                overwrite: transfer.overwrite,
+                modified: transfer.modified,
+                fate,
+            },
+            guard,
+        ))
+    }
+}
+
+impl Landing {
+    /// Gives `node` the destination's name at once.
+    pub fn put(
+        &self,
+        draft: &mut Draft,
+        guard: &Guard,
+        node: &Node,
+        inline: &Bytes,
+    ) -> Result<Arrival, Stop> {
+        let (old, node) = self.receive(draft, guard, node, inline)?;
+        let created = old.is_none();
+        draft.replace(self.site.name(), old, Some(node.clone()), self.fate)?;
+        Ok((node, created))
+    }
+
+    /// Gives `node` the destination's name when `ticket` is decided.
+    pub fn mark(
+        &self,
+        draft: &mut Draft,
+        guard: &Guard,
+        node: &Node,
+        inline: &Bytes,
+        ticket: Ticket,
+        copied: bool,
+    ) -> Result<Arrival, Stop> {
+        let (old, node) = self.receive(draft, guard, node, inline)?;
+        let created = old.is_none();
+        draft.mark(
+            self.site.name(),
+            old,
+            Mark { ticket, then: Some(node.clone()), copied, fate: self.fate },
+        );
+        Ok((node, created))
+    }
+
+    pub fn written(&self, (node, created): Arrival, now: Millis) -> Written {
+        Written { entry: self.site.entry(node, now), created }
+    }
+
+    /// Returns what is there, and `node` as it will be. Given `inline` content, it stores that anew.
+    fn receive(
+        &self,
+        draft: &mut Draft,
+        guard: &Guard,
+        node: &Node,
+        inline: &Bytes,
+    ) -> Result<(Option<Node>, Node), Stop> {
+        let old = draft.node(self.site.name())?;
+        if old.is_some() && !self.overwrite {
+            return Err(already_exists(&self.site.path).into());
+        }
+        if old.as_ref().filter(|old| old.is_directory()).map(|old| old.id) != self.folder {
+            return Err(Stop::Outdated);
+        }
+        guard.admit(&self.site, old.as_ref(), Touch::Membership, draft.now)?;
+        let mut node = Node {
+            name: self.site.path.name().to_owned(),
+            modified: self.modified.unwrap_or(node.modified),
+            // Locks stay with the name: an editor who saves by renaming keeps its lock.
+            locks: old.as_ref().map(|old| old.locks.clone()).unwrap_or_default(),
+            ..node.clone()
+        };
+        if !inline.is_empty() {
+            renew_inline_id(&mut node, draft.env.id());
+            draft.put_inline_of(&node, inline);
+        }
+        Ok((old, node))
+    }
+}
+
+/// No two nodes share a row of inline content, so each can drop its own.
+pub(super) fn renew_inline_id(node: &mut Node, id: Uuid) {
+    if let Some(Data::Inline(inline)) = node.body.as_mut().map(|body| &mut body.data) {
+        inline.id = id;
+    }
+}

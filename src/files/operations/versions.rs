@@ -1,0 +1,192 @@
+//! Listing, finding and restoring earlier versions and deleted entries.
+
+use std::sync::Arc;
+
+use futures_util::{StreamExt, TryStreamExt, stream, stream::BoxStream};
+use uuid::Uuid;
+
+use super::{list::require_below, not_directory};
+use crate::{
+    Conditions, Error, ErrorKind, ListOptions, Path, Result, Version, Written,
+    files::{
+        Core,
+        describe::entry,
+        format::{Fate, History, Kept, Millis, Node, Retention, decode, system_time},
+        guard::Touch,
+        ledger::Stop,
+        resolve::{Site, not_found},
+    },
+    service::Name,
+    store::Section,
+};
+
+const PAGE: usize = 64;
+
+impl Core {
+    pub(super) async fn versions(&self, path: &Path) -> Result<Vec<Version>> {
+        let (site, kept) = self.kept(path).await?;
+        if kept.is_empty() {
+            return self.find(path).await.map(|_| Vec::new());
+        }
+        let parent = path.parent().unwrap_or_default();
+        let mut versions = Vec::new();
+        for page in kept.chunks(PAGE) {
+            versions.extend(self.describe_versions(site.folder.id, &parent, page).await?);
+        }
+        versions.reverse();
+        Ok(versions)
+    }
+
+    pub(super) async fn deleted(
+        self: &Arc<Self>,
+        path: &Path,
+        options: ListOptions,
+    ) -> Result<BoxStream<'static, Result<Version>>> {
+        let (_, node) = self.find(path).await?;
+        if !node.is_directory() {
+            return Err(not_directory(path));
+        }
+        options.after.iter().try_for_each(|after| require_below(after, path))?;
+        let after = options
+            .after
+            .and_then(|after| Some(after.segments().get(path.depth())?.key().to_owned()));
+        let (core, path, directory) = (self.clone(), path.clone(), node.id);
+        let pages = stream::try_unfold(Some(after), move |resume| {
+            let (core, path) = (core.clone(), path.clone());
+            async move {
+                let Some(after) = resume else {
+                    return core.require_still_there(&path, directory).await.map(|()| None);
+                };
+                let (versions, last) = core.deleted_page(directory, &path, after).await?;
+                Ok(Some((stream::iter(versions).map(Ok), last.map(Some))))
+            }
+        });
+        Ok(pages.try_flatten().boxed())
+    }
+
+    async fn deleted_page(
+        &self,
+        directory: Uuid,
+        path: &Path,
+        after: Option<String>,
+    ) -> Result<(Vec<Version>, Option<String>)> {
+        let rows = self.store().scan(directory, Section::History, after, PAGE).await?;
+        let last = rows.get(PAGE - 1).map(|(name, _)| name.clone());
+        let keys: Vec<_> = rows.iter().map(|(name, _)| Section::Entries.key(name)).collect();
+        let entries = self.store().read(directory, &keys, self.ledger.freshness).await?;
+        let mut deleted = Vec::new();
+        for ((name, history), row) in
+            rows.iter().zip(entries.into_iter().flat_map(|snapshot| snapshot.rows))
+        {
+            let newest = decode::<History>(history)?
+                .kept
+                .pop()
+                .filter(|kept| kept.deleted && kept.expires > self.now());
+            if newest.is_some() && self.visible(directory, name, row).await?.is_none() {
+                deleted.extend(newest);
+            }
+        }
+        Ok((self.describe_versions(directory, path, &deleted).await?, last))
+    }
+
+    pub(super) async fn find_version(&self, path: &Path, version: &str) -> Result<(Site, Node)> {
+        let (site, kept) = self.kept(path).await?;
+        let kept = select(kept, version, path, self.now())?;
+        let row = self.store().row(site.folder.id, kept.key(), self.ledger.freshness).await?;
+        Ok((site, decode(&row.ok_or_else(|| no_version(path, version))?)?))
+    }
+
+    pub(super) async fn restore(
+        &self,
+        path: &Path,
+        version: &str,
+        conditions: Conditions,
+    ) -> Result<Written> {
+        let (conditions, retention) = (Arc::new(conditions), self.retention);
+        self.persist(|| async {
+            let site = self.site(path).await?.ok_or_else(|| not_found(path))?;
+            let (guard, version) = (self.guard(&conditions, path, None).await?, version.to_owned());
+            let (node, created) = self
+                .edit(&site, move |draft, site| {
+                    let (name, path) = (site.name(), &site.path);
+                    let present = draft.node(name)?;
+                    let history = draft.history(name)?.kept;
+                    let count = history.len();
+                    let kept = select(history, &version, path, draft.now)?;
+                    let mut node: Node = draft.get(&kept.key())?.ok_or_else(|| no_version(path, &version))?;
+                    guard.admit(site, present.as_ref(), if present.is_some() { Touch::Content } else { Touch::Membership }, draft.now)?;
+                    if let Some(present) = &present {
+                        if present.is_directory() || node.is_directory() {
+                            let message = format!("{path} exists; move it out of the way before restoring this version");
+                            return Err(Stop::Failed(Error::new(ErrorKind::Conflict, message)));
+                        }
+                        (node.id, node.locks) = (present.id, present.locks.clone());
+                    }
+                    // The two change places, even on a server that would itself keep less.
+                    let retention = Retention { span: retention.span.max(kept.expires - draft.now), versions: retention.versions.max(count) };
+                    let created = present.is_none();
+                    draft.take_version(name, &kept)?;
+                    draft.replace(name, present, Some(node.clone()), Fate::Replaced(retention))?;
+                    Ok((node, created))
+                })
+                .await?;
+            Ok(Written { entry: site.entry(node, self.now()), created })
+        })
+        .await
+    }
+
+    /// The versions of a name that have not expired, the oldest first.
+    async fn kept(&self, path: &Path) -> Result<(Site, Vec<Kept>)> {
+        let read = |directory| {
+            self.store().row(directory, Section::History.key(path.key()), self.ledger.freshness)
+        };
+        let (folder, row) = self
+            .within(&path.parent().unwrap_or_default(), read)
+            .await?
+            .ok_or_else(|| not_found(path))?;
+        let mut kept = row.map(|row| decode::<History>(&row)).transpose()?.unwrap_or_default().kept;
+        kept.retain(|kept| kept.expires > self.now());
+        Ok((Site { path: path.clone(), folder }, kept))
+    }
+
+    /// Leaves out any that were dropped since their history was read.
+    async fn describe_versions(
+        &self,
+        directory: Uuid,
+        folder: &Path,
+        kept: &[Kept],
+    ) -> Result<Vec<Version>> {
+        let keys: Vec<_> = kept.iter().map(Kept::key).collect();
+        let rows = self
+            .store()
+            .read(directory, &keys, self.ledger.freshness)
+            .await?
+            .into_iter()
+            .flat_map(|snapshot| snapshot.rows);
+        let describe = |(kept, row): (&Kept, bytes::Bytes)| {
+            let node: Node = decode(&row)?;
+            Ok(Version {
+                id: kept.id.simple().to_string(),
+                entry: entry(folder.child(Name::new(&node.name)?), node, Vec::new()),
+                retired: system_time(kept.retired),
+                expires: system_time(kept.expires),
+            })
+        };
+        kept.iter().zip(rows).filter_map(|(kept, row)| Some((kept, row?))).map(describe).collect()
+    }
+}
+
+fn select(history: Vec<Kept>, version: &str, path: &Path, now: Millis) -> Result<Kept> {
+    let id = Uuid::try_parse(version).ok();
+    history
+        .into_iter()
+        .find(|kept| Some(kept.id) == id && kept.expires > now)
+        .ok_or_else(|| no_version(path, version))
+}
+
+fn no_version(path: &Path, version: &str) -> Error {
+    Error::new(
+        ErrorKind::NotFound,
+        format!("{path} has no version {version:?}; it may have expired"),
+    )
+}

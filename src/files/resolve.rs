@@ -1,0 +1,231 @@
+//! From paths to directories and nodes.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
+
+use bytes::Bytes;
+use quick_cache::{Weighter, sync::Cache};
+use uuid::Uuid;
+
+use super::{
+    Core,
+    describe::{entry, locks_in_force},
+    format::{ClaimState, Millis, NAMESPACE, Namespace, Node, Place, Slot, decode},
+    ledger::Stop,
+};
+use crate::{
+    Entry, Error, ErrorKind, Path, Result,
+    service::{Lock, Name},
+    store::{Freshness, Section},
+};
+
+const CACHE_BYTES: u64 = 8 << 20;
+/// How often a lookup starts again because folders on its way keep moving.
+const MAX_WALKS: usize = 100;
+
+/// A directory, and the way to it. It holds while the namespace has not disturbed `chain`.
+#[derive(Debug, Default)]
+pub(super) struct Folder {
+    pub id: Uuid,
+    pub path: Path,
+    pub place: Option<Place>,
+    /// The ids from the root down to its own.
+    pub chain: Vec<Uuid>,
+    /// The last epoch at which it was known to hold.
+    epoch: AtomicU64,
+    /// Its own locks, and the deep ones above it.
+    pub locks: Vec<Lock>,
+}
+
+impl Folder {
+    /// A directory that no path leads to.
+    pub fn unlinked(id: Uuid, place: Option<Place>) -> Arc<Self> {
+        Arc::new(Self { id, place, ..Self::default() })
+    }
+
+    pub fn holds(&self, namespace: &Namespace) -> bool {
+        namespace.undisturbed(self.epoch.load(Ordering::Relaxed), &self.chain)
+    }
+
+    fn confirm(&self, namespace: &Namespace) -> bool {
+        let holds = self.holds(namespace);
+        if holds {
+            self.epoch.fetch_max(namespace.epoch, Ordering::Relaxed);
+        }
+        holds
+    }
+}
+
+/// A name in a folder, whether or not anything has it.
+#[derive(Clone, Debug)]
+pub(super) struct Site {
+    pub path: Path,
+    pub folder: Arc<Folder>,
+}
+
+impl Site {
+    pub fn name(&self) -> &str {
+        self.path.key()
+    }
+
+    pub fn locks(&self, node: Option<&Node>, now: Millis) -> Vec<Lock> {
+        locks_in_force(&self.folder.locks, &self.path, node, now)
+    }
+
+    pub fn entry(&self, node: Node, now: Millis) -> Entry {
+        let locks = self.locks(Some(&node), now);
+        let respelled = (node.name != self.path.name())
+            .then(|| Some(self.path.parent()?.child(Name::new(&node.name).ok()?)));
+        entry(respelled.flatten().unwrap_or_else(|| self.path.clone()), node, locks)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct FolderWeight;
+
+impl Weighter<Path, Arc<Folder>> for FolderWeight {
+    fn weight(&self, path: &Path, folder: &Arc<Folder>) -> u64 {
+        let path_bytes: usize = path.names().map(|name| 2 * name.len() + 128).sum();
+        (256 + path_bytes + folder.locks.len() * (1280 + path_bytes)) as u64
+    }
+}
+
+pub(super) type FolderCache = Cache<Path, Arc<Folder>, FolderWeight>;
+
+pub(super) fn folder_cache() -> FolderCache {
+    Cache::with_weighter(8192, CACHE_BYTES, FolderWeight)
+}
+
+pub(super) fn not_found(path: &Path) -> Error {
+    Error::new(ErrorKind::NotFound, format!("{path} does not exist"))
+}
+
+pub(super) fn parent_missing(path: &Path) -> Error {
+    let parent = path.parent().unwrap_or_default();
+    Error::new(ErrorKind::ParentMissing, format!("there is no folder {parent}"))
+}
+
+impl Core {
+    /// The folder at `path`, as it is now.
+    pub(super) async fn folder(&self, path: &Path) -> Result<Option<Arc<Folder>>> {
+        Ok(self.within(path, |_| async { Ok(()) }).await?.map(|(folder, ())| folder))
+    }
+
+    /// Where `path` would be; `None` if its parent is no folder.
+    pub(super) async fn site(&self, path: &Path) -> Result<Option<Site>> {
+        let folder = match path.parent() {
+            Some(parent) => self.folder(&parent).await?,
+            None => Some(Folder::unlinked(NAMESPACE, None)),
+        };
+        Ok(folder.map(|folder| Site { path: path.clone(), folder }))
+    }
+
+    /// As `site`, with what is there.
+    pub(super) async fn look(&self, path: &Path) -> Result<Option<(Site, Option<Node>)>> {
+        let found = match path.parent() {
+            Some(parent) => {
+                self.within(&parent, |directory| self.node(directory, path.key())).await?
+            }
+            None => Some((Folder::unlinked(NAMESPACE, None), self.node(NAMESPACE, "").await?)),
+        };
+        Ok(found.map(|(folder, node)| (Site { path: path.clone(), folder }, node)))
+    }
+
+    /// As `look`, for something that must exist.
+    pub(super) async fn find(&self, path: &Path) -> Result<(Site, Node)> {
+        match self.look(path).await? {
+            Some((site, Some(node))) => Ok((site, node)),
+            _ => Err(not_found(path)),
+        }
+    }
+
+    /// Reads from the folder at `path`, and then makes sure that it was still there.
+    pub(super) async fn within<T, F: Future<Output = Result<T>>>(
+        &self,
+        path: &Path,
+        read: impl Fn(Uuid) -> F,
+    ) -> Result<Option<(Arc<Folder>, T)>> {
+        let mut cached = self.folders.get(path);
+        for _ in 0..MAX_WALKS {
+            let (folder, arrived) = match cached.take() {
+                Some(folder) => (folder, true),
+                None => Box::pin(self.walk(path)).await?,
+            };
+            let value = if arrived { Some(read(folder.id).await?) } else { None };
+            if folder.confirm(&self.namespace().await?) {
+                return Ok(value.map(|value| (folder, value)));
+            }
+            self.folders.remove(&folder.path);
+        }
+        Err(Stop::Outdated.into())
+    }
+
+    /// Goes as far towards `path` as there are folders, and says whether that was all the way.
+    async fn walk(&self, path: &Path) -> Result<(Arc<Folder>, bool)> {
+        let namespace = self.namespace().await?;
+        let cached = (0..=path.depth()).rev().find_map(|depth| {
+            self.folders.get(&path.prefix(depth)).filter(|folder| folder.confirm(&namespace))
+        });
+        let mut folder = cached.unwrap_or_else(|| Folder::unlinked(NAMESPACE, None));
+        for depth in folder.chain.len()..=path.depth() {
+            let site = Site { path: path.prefix(depth), folder };
+            let Some(node) =
+                self.node(site.folder.id, site.name()).await?.filter(Node::is_directory)
+            else {
+                return Ok((site.folder, false));
+            };
+            folder = Arc::new(Folder {
+                id: node.id,
+                chain: site.folder.chain.iter().copied().chain([node.id]).collect(),
+                epoch: namespace.epoch.into(),
+                locks: site.locks(Some(&node), self.now()),
+                place: Some(Place { parent: site.folder.id, name: node.name, epoch: 0 }),
+                path: site.path,
+            });
+            self.folders.insert(folder.path.clone(), folder.clone());
+        }
+        Ok((folder, true))
+    }
+
+    async fn namespace(&self) -> Result<Namespace> {
+        let header = self.store().header(NAMESPACE, self.ledger.freshness).await?;
+        Ok(header
+            .ok_or_else(|| Error::corrupt("the store has lost its namespace record"))?
+            .namespace)
+    }
+
+    pub(super) async fn node(&self, directory: Uuid, name: &str) -> Result<Option<Node>> {
+        let row =
+            self.store().row(directory, Section::Entries.key(name), self.ledger.freshness).await?;
+        self.visible(directory, name, row).await
+    }
+
+    /// What an entry's row stands for, once any mark on it is taken into account.
+    pub(super) async fn visible(
+        &self,
+        directory: Uuid,
+        name: &str,
+        row: Option<Bytes>,
+    ) -> Result<Option<Node>> {
+        let parse =
+            |row: Option<Bytes>| row.map_or_else(|| Ok(Slot::default()), |row| decode(&row));
+        let mut slot = parse(row)?;
+        while let Some(mark) = slot.mark {
+            match self.read_claim(mark.ticket).await?.map(|claim| claim.state) {
+                Some(ClaimState::Decided { .. }) => return Ok(mark.then),
+                Some(ClaimState::Open | ClaimState::Revoked) => break,
+                None => {}
+            }
+            // A decided claim outlives its marks, so a mark that outlives its claim came to nothing.
+            slot = parse(
+                self.store().row(directory, Section::Entries.key(name), Freshness::Settled).await?,
+            )?;
+            if slot.mark.as_ref().is_some_and(|still| still.ticket == mark.ticket) {
+                break;
+            }
+        }
+        Ok(slot.node)
+    }
+}
