@@ -50,6 +50,7 @@ impl Database {
             Self::open_at(draft.clone(), folder, epoch).map_err(fault::database)?.close()?;
             fs::rename(draft, &path).and_then(|()| sync_parent(&path)).map_err(fault::disk)?;
         }
+        check_manifests(&path)?;
         let database = Self::open_at(path, folder, epoch).map_err(fault::database)?;
         folder.check_nothing_lost(database.last_batch.load(Relaxed))?;
         Ok(database)
@@ -150,6 +151,24 @@ impl Database {
         drop(self);
         empty_journal(&path).map_err(fault::disk)
     }
+}
+
+/// fjall records a checksum of each list of its files but never checks it, and deletes the unlisted.
+fn check_manifests(database: &Path) -> Result<()> {
+    let read = |path| fs::read(path).map_err(|error| fault::database(error.into()));
+    for tree in fs::read_dir(database.join("keyspaces")).map_err(fault::disk)? {
+        let tree = tree.map_err(fault::disk)?.path();
+        if !tree.is_dir() {
+            continue;
+        }
+        let current = read(tree.join("current"))?;
+        let manifest = tree.join(format!("v{}", keys::number(&current).unwrap_or(0)));
+        let checksum = xxhash_rust::xxh3::xxh3_128(&read(manifest.clone())?);
+        if current.get(8..24) != Some(&checksum.to_le_bytes()) {
+            return Err(fault::damaged(format!("{} fails its checksum", manifest.display())));
+        }
+    }
+    Ok(())
 }
 
 /// All that the journal holds must have been flushed.

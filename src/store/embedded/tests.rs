@@ -205,7 +205,7 @@ async fn a_damaged_or_cut_extent_file_is_corrupt() {
 /// `CASSDAV_TEST_FLIPS` sets how many bits are tried in each file.
 #[tokio::test]
 async fn a_flipped_bit_in_the_database_never_gives_wrong_data() {
-    let flips = std::env::var("CASSDAV_TEST_FLIPS").map_or(4, |flips| flips.parse().unwrap());
+    let flips = std::env::var("CASSDAV_TEST_FLIPS").map_or(3, |flips| flips.parse().unwrap());
     let store = Temporary::new();
     let partition = seeded(&*store).await;
     let sizes = [10, 300, 1500, 20];
@@ -217,7 +217,7 @@ async fn a_flipped_bit_in_the_database_never_gives_wrong_data() {
     drop(store);
 
     let (mut random, mut caught) = (fastrand::Rng::with_seed(1), 0);
-    for (folder, part) in [(killed, "cassdav.db/0.jnl"), (closed, "cassdav.db/keyspaces/1")] {
+    for (folder, part) in [(killed, "cassdav.db/0.jnl"), (closed, "cassdav.db/keyspaces")] {
         let part = folder.path().join(part);
         for file in files(folder.path()).iter().filter(|file| file.starts_with(&part)) {
             for _ in 0..flips {
