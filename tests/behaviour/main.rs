@@ -5,9 +5,10 @@
 
 #[macro_use]
 mod harness;
+mod operation;
 mod rest;
 mod webdav;
 
 fn main() -> std::process::ExitCode {
-    harness::run([rest::cases(), webdav::cases()].into_iter().flatten())
+    harness::run([operation::cases(), rest::cases(), webdav::cases()].into_iter().flatten())
 }

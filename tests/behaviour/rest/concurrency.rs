@@ -49,7 +49,8 @@ async fn a_contended_counter_loses_no_increment(site: Site) {
     let increment = async || loop {
         let read = site.get("/n").await.expect(200);
         let next = read.text().parse::<u32>().unwrap() + 1;
-        let written = site.put("/n", next.to_string()).header("If-Match", read.header("etag")).await;
+        let written =
+            site.put("/n", next.to_string()).header("If-Match", read.header("etag")).await;
         if written.status != 412 {
             break written.expect(204);
         }

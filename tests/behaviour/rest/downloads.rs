@@ -172,7 +172,10 @@ async fn active_content_is_sandboxed(site: Site) {
         ("/a.mp4", "", false),
         ("/a.txt", "text/plain; charset=utf-8", false),
     ] {
-        site.put(path, "<script>alert(1)</script>").header("Content-Type", stated).await.expect(201);
+        site.put(path, "<script>alert(1)</script>")
+            .header("Content-Type", stated)
+            .await
+            .expect(201);
         for reply in [site.get(path).await, site.get(path).header("Range", "bytes=0-").await] {
             let policy = reply.headers.get("content-security-policy");
             assert_eq!(policy.is_some_and(|policy| policy == "sandbox"), sandboxed, "{path}");
