@@ -1,5 +1,6 @@
 //! A file system on Apache Cassandra or in a local folder.
 
+mod cli;
 mod error;
 mod files;
 mod http;
@@ -9,6 +10,8 @@ mod service;
 mod store;
 mod webdav;
 
+#[doc(hidden)]
+pub use self::cli::main;
 pub use self::{
     error::{Error, ErrorKind, Result},
     files::{FileSystem, Settings},

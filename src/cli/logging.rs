@@ -1,0 +1,52 @@
+//! Logs, on standard error.
+
+use std::io::{self, IsTerminal};
+
+use clap::ValueEnum;
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Logging")]
+pub(super) struct Options {
+    /// Lines for people, or one JSON object a line
+    #[arg(
+        long,
+        env = "CASSDAV_LOG_FORMAT",
+        global = true,
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
+    log_format: Format,
+    /// error, warn, info, debug (adds each request) or trace (adds the libraries' detail)
+    #[arg(
+        long,
+        env = "CASSDAV_LOG_LEVEL",
+        global = true,
+        value_name = "LEVEL",
+        default_value = "info"
+    )]
+    log_level: Level,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl Options {
+    pub(super) fn install(&self) {
+        let level = self.log_level;
+        let libraries = if level == Level::TRACE { Level::DEBUG } else { level.min(Level::WARN) };
+        let filter = Targets::new().with_target("cassdav", level).with_default(libraries);
+        // Reporting a failed write to standard error there would panic.
+        let lines = fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+        let lines = match self.log_format {
+            Format::Text => lines.with_target(false).with_ansi(io::stderr().is_terminal()).boxed(),
+            Format::Json => lines.json().flatten_event(true).boxed(),
+        };
+        tracing_subscriber::registry().with(lines).with(filter).init();
+    }
+}

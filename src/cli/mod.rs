@@ -1,0 +1,96 @@
+//! The command line.
+
+mod logging;
+mod serve;
+mod settings;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::settings::Grace;
+use crate::{FileSystem, Settings, StoreConfig};
+
+/// How a command ended. An error is shown as its last word.
+type Outcome = Result<ExitCode, Box<dyn std::error::Error>>;
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logging: logging::Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server, making or migrating the store's schema first
+    Serve(serve::Options),
+    /// Make or migrate the store's schema, and exit
+    Migrate {
+        #[command(flatten)]
+        store: StoreConfig,
+    },
+    /// Finish all clean-up that is due, as `serve` does in the background
+    Gc {
+        #[command(flatten)]
+        grace: Grace,
+        #[command(flatten)]
+        store: StoreConfig,
+    },
+}
+
+/// Runs the `cassdav` command with the process's arguments.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    cli.logging.install();
+    run(cli.command).unwrap_or_else(|error| {
+        tracing::error!("{error}");
+        ExitCode::FAILURE
+    })
+}
+
+/// Returns only once the runtime is gone, and with it every task that holds the store.
+fn run(command: Command) -> Outcome {
+    tokio::runtime::Runtime::new()?.block_on(async {
+        match command {
+            Command::Serve(options) => serve::run(options).await,
+            Command::Migrate { store } => migrate(&store).await,
+            Command::Gc { grace, store } => collect_garbage(&store, grace).await,
+        }
+    })
+}
+
+async fn migrate(store: &StoreConfig) -> Outcome {
+    FileSystem::connect(store, Settings::default()).await?.close().await;
+    tracing::info!("the schema is up to date");
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn collect_garbage(store: &StoreConfig, Grace { grace }: Grace) -> Outcome {
+    let files = FileSystem::connect(store, Settings { grace, ..Settings::default() }).await?;
+    let jobs = files.collect_garbage().await;
+    files.close().await;
+    let jobs = jobs?;
+    tracing::info!(jobs, "clean-up is done");
+    Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_flag_of_serve_has_its_variable() {
+        let mut cli = Cli::command();
+        cli.build();
+        let serve = cli.find_subcommand("serve").unwrap();
+        for flag in serve.get_arguments().filter(|flag| flag.get_id() != "help") {
+            let name = flag.get_long().unwrap().to_uppercase().replace('-', "_");
+            assert_eq!(flag.get_env(), Some(format!("CASSDAV_{name}").as_ref()));
+        }
+    }
+}
