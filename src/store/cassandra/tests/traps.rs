@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use uuid::Uuid;
 
-use super::{CassandraStore, Keyspace, rows};
+use super::{CassandraStore, Keyspace};
 use crate::{
     ErrorKind,
     store::{
@@ -99,10 +99,10 @@ fn a_write_sets_its_whole_row_and_leaves_no_tombstone() {
         assert_eq!(store.0.admin.count(&described).await, 1);
 
         // With nulls for their facts, these would pass the 1,000 tombstones that draw a warning.
-        write_all(&store, partition, 0..1_000, |n| put(&entry(n), "")).await;
-        let all = store.0.admin.cql(&format!("SELECT owner FROM {section}")).await;
+        write_all(&store, partition, 0..1_100, |n| put(&entry(n), "")).await;
+        let all = store.0.admin.cql(&format!("SELECT * FROM {section}")).await;
         assert_eq!(all.warnings().collect::<Vec<_>>(), [""; 0]);
-        assert_eq!(rows::<(String,)>(all).unwrap(), vec![(String::new(),); 1_000]);
+        assert_eq!(all.into_rows_result().unwrap().rows_num(), 1_100);
         assert_eq!(
             store.0.admin.count(&format!("{section} AND size = 12 ALLOW FILTERING")).await,
             0
