@@ -148,7 +148,11 @@ fn tls(config: &CassandraConfig) -> Result<Option<rustls::ClientConfig>> {
     for certificate in certificates(ca)? {
         roots.add(certificate).map_err(|error| unfit(ca, error))?;
     }
-    let builder = rustls::ClientConfig::builder().with_root_certificates(roots);
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let builder = rustls::ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(|error| unusable(format!("cannot set up TLS: {error}")))?
+        .with_root_certificates(roots);
     let Some((cert, key_file)) = identity else { return Ok(Some(builder.with_no_client_auth())) };
     // The parser's error could quote a line of the key.
     let key = PrivateKeyDer::from_pem_slice(read_text(key_file)?.as_bytes()).map_err(|_| {

@@ -104,10 +104,10 @@ impl Admin {
         super::advice::warnings(&self.session, &self.cluster).await.join("\n")
     }
 
-    async fn try_cql(&self, cql: &str) -> Result<QueryResult, scylla::errors::ExecutionError> {
+    async fn try_cql(&self, cql: &str) -> Result<QueryResult, String> {
         let mut statement = scylla::statement::Statement::new(qualify(cql, &self.cluster.keyspace));
         statement.set_request_timeout(Some(Duration::from_secs(120)));
-        self.session.query_unpaged(statement, ()).await
+        self.session.query_unpaged(statement, ()).await.map_err(|error| error.to_string())
     }
 }
 

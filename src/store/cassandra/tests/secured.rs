@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeSet, path::Path, time::Duration};
 
-use futures_util::{TryStreamExt, future::join_all};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use uuid::Uuid;
 
 use super::{Admin, CassandraStore, eventually, nodes::Nodes, refusal};
 use crate::{
@@ -49,6 +50,7 @@ client_encryption_options:
   truststore: {folder}/truststore.pem
 commitlog_sync: periodic
 commitlog_sync_period: 50ms
+write_request_timeout: 10s
 tombstone_warn_threshold: 100
 tombstone_failure_threshold: 200
 data_disk_usage_max_disk_size: 40MiB
@@ -161,15 +163,16 @@ async fn listings_pass_too_many_tombstones(store: &CassandraStore, admin: &Admin
     let bury = async |_| {
         let row = format!("partition = {} AND section = 1 AND name = ''", fresh_id());
         admin.cql(&format!("DELETE FROM ${{keyspace}}.records WHERE {row}")).await;
-        store.erase(seeded(store).await).await.unwrap();
+        let erased = fresh_id();
+        eventually(async || store.erase(erased).await).await;
     };
-    join_all((0..500).map(bury)).await;
-    let live = join_all((0..250).map(async |_| {
-        let id = seeded(store).await;
-        store.put_chunk(id, 0, &random_chunk(1)).await.unwrap();
-        id
-    }));
-    let live = BTreeSet::from_iter(live.await);
+    stream::iter(0..500).for_each_concurrent(8, bury).await;
+    let (live, chunk) = (BTreeSet::from_iter((0..250).map(|_| fresh_id())), random_chunk(1));
+    let make = async |id: &Uuid| {
+        eventually(async || store.seed(*id, "seed".into()).await).await;
+        eventually(async || store.put_chunk(*id, 0, &chunk).await).await;
+    };
+    stream::iter(&live).for_each_concurrent(8, make).await;
 
     admin.try_cql("SELECT DISTINCT partition FROM ${keyspace}.records").await.unwrap_err();
     assert_eq!(store.partitions().try_collect::<BTreeSet<_>>().await.unwrap(), live);
