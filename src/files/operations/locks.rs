@@ -179,7 +179,7 @@ impl Core {
             }
             Ok::<_, Error>(())
         };
-        try_join_all((0..LOCK_SHARDS).map(|number| search(number))).await.map(drop)
+        try_join_all((0..LOCK_SHARDS).map(search)).await.map(drop)
     }
 
     async fn check_hints(
