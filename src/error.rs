@@ -46,7 +46,8 @@ pub enum ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: String,
-    lock_root: Option<Box<crate::Path>>,
+    /// With whether it is a folder.
+    lock_root: Option<Box<(crate::Path, bool)>>,
 }
 
 /// The result of a file-system operation.
@@ -65,12 +66,20 @@ impl Error {
 
     /// For [`ErrorKind::Locked`], where the lock in the way was taken.
     pub fn lock_root(&self) -> Option<&crate::Path> {
+        self.locked_entry().map(|(root, _)| root)
+    }
+
+    /// The lock's root, and whether that is a folder.
+    pub(crate) fn locked_entry(&self) -> Option<&(crate::Path, bool)> {
         self.lock_root.as_deref()
     }
 
-    pub(crate) fn locked(root: &crate::Path) -> Self {
+    pub(crate) fn locked(root: &crate::Path, directory: bool) -> Self {
         let message = format!("{root} is locked; submit the lock's token or wait until it ends");
-        Self { lock_root: Some(Box::new(root.clone())), ..Self::new(ErrorKind::Locked, message) }
+        Self {
+            lock_root: Some(Box::new((root.clone(), directory))),
+            ..Self::new(ErrorKind::Locked, message)
+        }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {

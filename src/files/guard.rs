@@ -129,7 +129,7 @@ impl Guard {
     pub fn require_token(&self, locks: &[Lock]) -> Result<()> {
         match locks.last() {
             Some(lock) if !locks.iter().any(|lock| self.submits(lock)) => {
-                Err(Error::locked(&lock.root))
+                Err(Error::locked(&lock.root, lock.root_is_directory))
             }
             _ => Ok(()),
         }

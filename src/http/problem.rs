@@ -35,9 +35,9 @@ impl Problem {
         &self.detail
     }
 
-    /// Where the lock that stands in the way was taken.
-    pub(crate) fn lock_root(&self) -> Option<&Path> {
-        self.cause.as_ref()?.lock_root()
+    /// Where the lock that stands in the way was taken, and whether that is a folder.
+    pub(crate) fn locked_entry(&self) -> Option<&(Path, bool)> {
+        self.cause.as_ref()?.locked_entry()
     }
 
     /// For a verb that prescribes another status than the usual one.

@@ -10,9 +10,10 @@ use crate::http::{BasePath, Problem};
 
 /// The answer to a failed request of any verb: XML if a lock stands in the way, else JSON.
 pub(crate) fn render_problem(problem: Problem, method: &Method, base: &BasePath) -> Response {
-    let Some(root) = problem.lock_root() else { return problem.into_response() };
+    let Some((root, directory)) = problem.locked_entry() else { return problem.into_response() };
     let name = if method == "LOCK" { "no-conflicting-lock" } else { "lock-token-submitted" };
-    let condition = format!("<D:{name}><D:href>{}</D:href></D:{name}>", base.href(root, false));
+    let condition =
+        format!("<D:{name}><D:href>{}</D:href></D:{name}>", base.href(root, *directory));
     failed_condition(problem.status(), &condition, problem.detail())
 }
 

@@ -329,7 +329,7 @@ fn grant(
     };
     prune_locks(&mut node, &site.path, draft.now);
     if node.locks.len() >= MAX_LOCKS_PER_ENTRY {
-        return Err(Error::locked(&site.path).into());
+        return Err(Error::locked(&site.path, node.is_directory()).into());
     }
     node.locks.push(wanted.clone());
     Ok((node, old.is_none()))
@@ -337,7 +337,7 @@ fn grant(
 
 fn require_compatible(held: &[Lock], wanted: &StoredLock) -> Result<()> {
     match held.iter().find(|lock| lock.token != wanted.token && !(lock.shared && wanted.shared)) {
-        Some(rival) => Err(Error::locked(&rival.root)),
+        Some(rival) => Err(Error::locked(&rival.root, rival.root_is_directory)),
         None => Ok(()),
     }
 }
