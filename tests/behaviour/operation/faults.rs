@@ -56,6 +56,9 @@ async fn an_unreachable_store_is_503_until_it_is_back(direct: Site) {
         site.delete("/f"),
         site.transfer("COPY", "/large", "/f").header("Overwrite", "F"),
         site.request("PROPFIND", "/").header("Depth", 1),
+        site.request("MKCOL", "/d"),
+        site.lock("/f"),
+        site.unlock("/f", "urn:uuid:00000000-0000-4000-8000-000000000000"),
         site.at("").get("/-/ready"),
     ];
     let replies = join_all(requests.map(IntoFuture::into_future));

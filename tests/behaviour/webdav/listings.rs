@@ -16,7 +16,7 @@ pub fn cases() -> Vec<Case> {
         only_what_was_asked_is_answered_and_the_rest_is_404,
         propname_and_include,
         every_href_leads_back_to_its_file,
-        a_long_listing_streams_and_is_complete,
+        a_long_listing_streams_and_is_complete_or_broken_off,
         a_propfind_obeys_its_conditions,
         a_base_path_is_in_every_href_and_its_ancestors_lead_to_it,
     ]
@@ -163,7 +163,7 @@ async fn every_href_leads_back_to_its_file(site: Site) {
     assert_eq!(site.propfind("/u", "1").await.hrefs()[1..], [site.href("/u/caf%C3%A9")]);
 }
 
-async fn a_long_listing_streams_and_is_complete(site: Site) {
+async fn a_long_listing_streams_and_is_complete_or_broken_off(site: Site) {
     let paths: Vec<_> = (0..250).map(|n| format!("/{n:03}")).collect();
     let make = async |path: String| drop(site.create(&path, "").await);
     stream::iter(paths.clone()).for_each_concurrent(32, make).await;
@@ -171,10 +171,19 @@ async fn a_long_listing_streams_and_is_complete(site: Site) {
     assert_eq!(reply.header("transfer-encoding"), "chunked");
     assert_eq!(reply.hrefs()[1..], paths.iter().map(|path| site.href(path)).collect::<Vec<_>>());
 
-    // Long names of missing properties make these few entries pass the bound on a whole tree.
-    let names: String = (0..200).map(|n| format!("<T:{}{n}/>", "p".repeat(200))).collect();
+    // Long names of missing properties make the answer larger than any buffer on its way.
+    let names: String = (0..200).map(|n| format!("<T:{}{n}/>", "p".repeat(1000))).collect();
     let body = document("propfind", &format!("<D:prop>{names}</D:prop>"));
-    site.request("PROPFIND", "/").body(body).await.violates(403, "D:propfind-finite-depth");
+    site.request("PROPFIND", "/").body(body.clone()).await.violates(403, "D:propfind-finite-depth");
+
+    let length = format!("Content-Length: {}", body.len());
+    let mut listing = site.begin("PROPFIND", "/", &["Depth: 1", &length]).await;
+    listing.send(body).await;
+    listing.reply_head().await.expect(207);
+    site.delete("/").await.expect(204);
+    let received = String::from_utf8(listing.rest().await).unwrap();
+    assert!(received.contains("</D:response>"));
+    assert!(!received.contains("</D:multistatus>") && !received.ends_with("\r\n0\r\n\r\n"));
 }
 
 async fn a_propfind_obeys_its_conditions(site: Site) {
