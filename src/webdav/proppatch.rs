@@ -144,7 +144,8 @@ fn has_checksums(entry: Option<&Entry>, stated: &str) -> bool {
 }
 
 fn unix_time(text: &str) -> Result<SystemTime, Refusal> {
-    let seconds = text.split_once('.').map_or(text, |(whole, _fraction)| whole).parse().ok();
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let seconds = whole.parse().ok().filter(|_| fraction.bytes().all(|byte| byte.is_ascii_digit()));
     let time = seconds.and_then(since_epoch);
     time.ok_or_else(|| Refusal::BadValue(format!("{text:?} is not a time in seconds since 1970")))
 }

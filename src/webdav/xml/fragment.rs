@@ -78,9 +78,9 @@ fn portable(name: &str) -> Result<&str> {
     )))
 }
 
-/// Expat refuses a namespace that holds its caller's separator, which is one of these.
+/// Expat refuses a namespace that holds its caller's separator, a character that no URI has.
 fn portable_namespace(uri: &str) -> Result<&str> {
-    if uri.contains(|c: char| c.is_whitespace() || c.is_control() || "{}|^".contains(c)) {
+    if uri.contains(|c: char| c.is_whitespace() || c.is_control() || "{}|^<>\"".contains(c)) {
         return Err(Error::invalid(format!("the XML namespace {uri:?} is not a URI")));
     }
     Ok(uri)

@@ -19,9 +19,11 @@ use crate::{
 
 pub(in crate::webdav) const MAX_BODY_BYTES: usize = 256 * 1024;
 pub(super) const MAX_NESTING: usize = 64;
+const MAX_ELEMENTS: usize = 10_000;
 const MAX_ATTRIBUTES: usize = 128;
 const MAX_NAMESPACES_IN_SCOPE: usize = 64;
-const MAX_NAMESPACE_BYTES: usize = 1024;
+/// A namespace or a language is copied into each property below it.
+const MAX_INHERITED_BYTES: usize = 1024;
 const MAX_PROPERTIES: usize = 256;
 
 /// The body as text, or `None` if it is blank.
@@ -63,11 +65,14 @@ fn check_bounds(text: &str) -> Result<()> {
     reader.config_mut().expand_empty_elements = true;
     // For each open element, the number of namespaces in scope.
     let mut open: Vec<usize> = Vec::new();
+    let mut elements = 0;
     loop {
         match reader.read_event().map_err(malformed)? {
             Event::Start(start) => {
                 let in_scope = open.last().unwrap_or(&0) + count_namespaces(&start)?;
                 open.push(in_scope);
+                elements += 1;
+                at_most(elements, MAX_ELEMENTS, "elements")?;
                 at_most(in_scope, MAX_NAMESPACES_IN_SCOPE, "namespaces in scope")?;
                 at_most(open.len(), MAX_NESTING, "levels of nesting")?;
             }
@@ -89,10 +94,15 @@ fn count_namespaces(start: &BytesStart) -> Result<usize> {
         if (name.starts_with("xmlns:") && attribute.value.is_empty()) || name.ends_with(":xmlns") {
             return Err(malformed(format!("{name} is not a valid namespace declaration")));
         }
-        if attribute.key.as_namespace_binding().is_some() {
-            at_most(attribute.value.len(), MAX_NAMESPACE_BYTES, "bytes in a namespace")?;
-            namespaces += 1;
+        let binds = attribute.key.as_namespace_binding().is_some();
+        if binds || name == "xml:lang" {
+            at_most(
+                attribute.value.len(),
+                MAX_INHERITED_BYTES,
+                "bytes in a namespace or xml:lang",
+            )?;
         }
+        namespaces += usize::from(binds);
     }
     Ok(namespaces)
 }

@@ -48,6 +48,8 @@ async fn bad_xml_is_refused_by_every_verb(site: Site) {
         ("", "<a>".repeat(30_000) + &"</a>".repeat(30_000), 400, "nesting"),
         ("", many(|n| format!("k{n}='' ")), 400, "attributes"),
         ("", many(|n| format!("xmlns:p{n}='u' ")), 400, "at most"),
+        ("", "<a/>".repeat(10_000), 400, "elements"),
+        ("", format!("<a xml:lang='{}'/>", "x".repeat(2000)), 400, "xml:lang"),
         ("", "x".repeat(300_000), 413, "at most"),
     ] {
         for (method, body) in bodies(&extra) {

@@ -58,6 +58,7 @@ async fn one_refusal_stops_all_instructions(site: Site) {
         ("D:resourcetype", remove("<D:resourcetype/>"), 403),
         ("D:quota-used-bytes", set("<D:quota-used-bytes>1</D:quota-used-bytes>"), 403),
         ("D:lastmodified", set("<D:lastmodified>999999999999999</D:lastmodified>"), 409),
+        ("D:lastmodified", set("<D:lastmodified>25.12.2026</D:lastmodified>"), 409),
         ("W:Win32CreationTime", set("<W:Win32CreationTime>soon</W:Win32CreationTime>"), 409),
         ("T:p", set("<T:p><🚀/></T:p>"), 409),
         ("T:p", set(&format!("<T:p>{}</T:p>", "x".repeat(40_000))), 507),

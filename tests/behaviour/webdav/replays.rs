@@ -115,6 +115,10 @@ async fn office_opens_a_document_and_saves_it_by_rename(site: Site) {
         office("PUT", helper).body("first").await.expect(201);
     }
 
+    // Office may leave the token out here. That opens the lock for no other property.
+    site.proppatch("/a.docx", &set(WIN32_TIMES)).await.applied();
+    site.proppatch("/a.docx", &set(&format!("{WIN32_TIMES}<T:p/>"))).await.expect(423);
+
     // A second person is told who has the document.
     office("LOCK", "/a.docx").body(owned_by("second")).await.expect(423);
     assert_eq!(site.propfind("/a.docx", "0").await.texts("D:owner"), ["first"]);
