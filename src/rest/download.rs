@@ -28,6 +28,8 @@ pub(super) async fn respond(call: &Call, file: File) -> Result<Response, Problem
     let caching = HeaderValue::from_static("private, no-cache, no-transform");
     headers.insert(header::CACHE_CONTROL, caching);
     if is_cached(call, entry)? {
+        // Left out, it would be given as 0, which a cache may take for the file's length.
+        headers.insert(header::CONTENT_LENGTH, entry.size.into());
         *response.status_mut() = StatusCode::NOT_MODIFIED;
         return Ok(response);
     }

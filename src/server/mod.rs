@@ -4,14 +4,27 @@ mod exchange;
 mod routes;
 mod socket;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
-use axum::Router;
+use axum::{BoxError, Router};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
-    server::{conn::auto, graceful::GracefulShutdown},
+    server::{
+        conn::auto,
+        graceful::{GracefulShutdown, Watcher},
+    },
 };
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+};
 
 pub(crate) use self::routes::{Site, router};
 use self::socket::{RequestLine, Socket};
@@ -37,7 +50,7 @@ pub(crate) async fn accept(
     http.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
     let http = Arc::new(http);
     let mut open = Connections { graceful: GracefulShutdown::new(), tasks: JoinSet::new() };
-    tokio::pin!(stop);
+    let mut stop = pin!(stop);
     loop {
         let accepted = tokio::select! {
             () = &mut stop => return open,
@@ -54,19 +67,34 @@ pub(crate) async fn accept(
         };
         let (http, router, watcher) = (http.clone(), router.clone(), open.graceful.watcher());
         open.tasks.spawn(async move {
-            let served = async {
-                stream.set_nodelay(true)?;
-                let line = RequestLine::default();
-                let socket = TokioIo::new(Socket::new(stream, line.clone()));
-                let service = hyper::service::service_fn(move |request| {
-                    exchange::run(router.clone(), line.clone(), request)
-                });
-                watcher.watch(http.serve_connection(socket, service)).await
-            };
-            if let Err(error) = served.await {
+            if let Err(error) = serve(stream, &http, router, watcher).await {
                 tracing::debug!(%peer, %error, "connection broke off");
             }
         });
+    }
+}
+
+async fn serve(
+    stream: TcpStream,
+    http: &auto::Builder<TokioExecutor>,
+    router: Router,
+    watcher: Watcher,
+) -> Result<(), BoxError> {
+    stream.set_nodelay(true)?;
+    let (line, used) = (RequestLine::default(), Arc::new(AtomicBool::new(false)));
+    let socket = TokioIo::new(Socket::new(stream, line.clone()));
+    let service = hyper::service::service_fn({
+        let used = used.clone();
+        move |request| {
+            used.store(true, Relaxed);
+            exchange::run(router.clone(), line.clone(), request)
+        }
+    });
+    let mut connection = pin!(watcher.watch(http.serve_connection(socket, service)));
+    // hyper's own timer starts only once the first bytes have shown the protocol's version.
+    match tokio::time::timeout(HEADER_TIMEOUT, &mut connection).await {
+        Err(_) if used.load(Relaxed) => connection.await,
+        ended => ended?,
     }
 }
 

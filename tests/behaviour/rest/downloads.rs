@@ -142,6 +142,8 @@ async fn conditions_decide_a_get(site: Site) {
         assert_eq!(reply.status, status, "{name}: {value}");
         assert!(status == 412 || reply.header("etag") == etag);
     }
+    let head = site.request("HEAD", "/f").header("If-None-Match", &etag).await.expect(304);
+    assert_eq!(head.header("content-length"), "10");
     let stale = site.get("/f").header("If-None-Match", "\"stale\"");
     stale.header("If-Modified-Since", DATE).await.expect(200);
 }
