@@ -45,6 +45,7 @@
 mod cli;
 mod error;
 mod files;
+mod fsck;
 mod http;
 mod rest;
 mod server;

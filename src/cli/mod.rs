@@ -1,5 +1,6 @@
 //! The command line.
 
+mod fsck;
 mod logging;
 mod serve;
 mod settings;
@@ -39,6 +40,8 @@ enum Command {
         #[command(flatten)]
         store: StoreConfig,
     },
+    /// Check the store, and exit with 0 only if it is clean. For a folder, stop its server first
+    Fsck(fsck::Options),
 }
 
 /// Runs the `cassdav` command with the process's arguments.
@@ -58,6 +61,7 @@ fn run(command: Command) -> Outcome {
             Command::Serve(options) => serve::run(options).await,
             Command::Migrate { store } => migrate(&store).await,
             Command::Gc { grace, store } => collect_garbage(&store, grace).await,
+            Command::Fsck(options) => fsck::run(options).await,
         }
     })
 }

@@ -1,5 +1,6 @@
 //! What the cases stand on. A case is an `async fn(Site)`, listed with [`cases!`].
 
+mod audit;
 mod client;
 mod process;
 mod servers;
@@ -17,6 +18,7 @@ use tokio::{
 };
 
 pub use self::{
+    audit::files_below,
     client::{Reply, Request, Site},
     process::{Process, cassdav},
     servers::Servers,

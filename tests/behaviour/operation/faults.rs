@@ -4,14 +4,15 @@ use std::{
     fs::{self, File},
     io::{self, Read},
     os::unix::fs::FileExt,
-    path::{Path, PathBuf},
 };
 
 use futures_util::future::{join, join_all};
 use rustix::process::Signal;
 
 use super::relay::Relay;
-use crate::harness::{Case, Process, Site, cassdav, eventually, random_bytes, scratch, skip};
+use crate::harness::{
+    Case, Process, Site, cassdav, eventually, files_below, random_bytes, scratch, skip,
+};
 
 pub fn cases() -> Vec<Case> {
     let cassandra = cases![Cassandra:
@@ -123,11 +124,6 @@ async fn a_full_disk_is_507_until_there_is_room(shared: Site) {
     assert!(site.read("/g").await == content);
 }
 
-fn files_below(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path] }).collect()
-}
-
 async fn damaged_content_is_never_served(site: Site) {
     const MARK: &[u8] = b"this will be damaged";
     let mut servers = site.isolated(&[]).await;
@@ -150,4 +146,10 @@ async fn damaged_content_is_never_served(site: Site) {
     download.reply_head().await.expect(200);
     assert!(before.starts_with(&download.rest().await));
     servers.processes[0].logged("download broke off").await;
+
+    servers.stop(Signal::TERM).await;
+    let report = servers.store.fsck(&[]).await;
+    assert_eq!(report["problems"][0]["path"], servers.href("/f"), "{report}");
+    servers.restart().await;
+    servers.leave_nothing().await;
 }

@@ -1,0 +1,63 @@
+//! Checks a store against the file system's invariants, and repairs it.
+//!
+//! It shares only the stored types with the code that it checks. Servers may be writing meanwhile,
+//! so what looks wrong is a problem only once a second look has ruled out work in progress.
+
+mod census;
+mod content;
+mod finding;
+mod holders;
+mod reader;
+mod repair;
+mod report;
+mod survey;
+
+use std::sync::Arc;
+
+use indicatif::ProgressBar;
+
+pub(crate) use self::report::Report;
+use self::{census::Census, reader::Reader};
+use crate::{Result, store::Store};
+
+/// One repair can uncover the next, as when a damaged row turns out to have held a folder.
+const MAX_REPAIR_PASSES: usize = 100;
+
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+#[group(skip)]
+pub(crate) struct Options {
+    /// Also read every chunk, and compare each file's SHA-256
+    #[arg(long)]
+    pub content: bool,
+    /// Mend what can be mended, and link what nothing refers to under /lost+found
+    #[arg(long)]
+    pub repair: bool,
+}
+
+/// Spawns no task, and takes all its time from tokio. An error means that the check did not finish.
+pub(crate) async fn check(
+    store: Arc<dyn Store>,
+    options: Options,
+    progress: &ProgressBar,
+) -> Result<Report> {
+    let reader = Reader { store };
+    let mut repaired = Vec::new();
+    for _ in 0..if options.repair { MAX_REPAIR_PASSES } else { 0 } {
+        let census = Census::take(&reader, false, progress).await?;
+        let mended = repair::apply(&reader, &census.findings.listed).await?;
+        if mended.is_empty() {
+            break;
+        }
+        repaired.extend(mended.into_iter().map(|finding| census.describe(finding)));
+    }
+    let census = Census::take(&reader, options.content, progress).await?;
+    let describe = |findings: &[_]| findings.iter().map(|found| census.describe(found)).collect();
+    Ok(Report {
+        clean: census.findings.listed.is_empty() && census.doubts.is_empty(),
+        problems: describe(&census.findings.listed),
+        unlisted_problems: census.findings.unlisted,
+        doubts: describe(&census.doubts),
+        repaired,
+        counts: census.counts,
+    })
+}
