@@ -54,7 +54,7 @@ mod store;
 mod webdav;
 
 #[doc(hidden)]
-pub use self::cli::main;
+pub use self::{cli::main, server::ROUTES};
 pub use self::{
     error::{Error, ErrorKind, Result},
     files::{FileSystem, Settings},

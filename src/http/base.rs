@@ -26,8 +26,8 @@ struct Base {
 pub(crate) enum Place {
     /// A file or a folder, by its path in the file system.
     File(Path),
-    /// Something of the server's own, below `/-/`.
-    Reserved,
+    /// Something of the server's own, by the names after `/-/`.
+    Reserved(Path),
     /// An ancestor of the base path, by its path in the URL space.
     Above(Path),
     Outside,
@@ -90,7 +90,7 @@ impl BasePath {
         }
         let names = names.collect::<Result<Vec<_>, _>>()?;
         Ok(match names.first() {
-            Some(first) if first == RESERVED => Place::Reserved,
+            Some(first) if first == RESERVED => Place::Reserved(Path::from_names(&names[1..])?),
             _ => Place::File(Path::from_names(names)?),
         })
     }
@@ -147,7 +147,7 @@ mod tests {
         let base = base("/dav/u/");
         assert_eq!(base.locate("/dav/u").unwrap(), Place::File(Path::root()));
         assert_eq!(base.locate("/d%61v/u/a/-").unwrap(), Place::File(path("/a/-")));
-        assert_eq!(base.locate("/dav/u/%2D/ready").unwrap(), Place::Reserved);
+        assert_eq!(base.locate("/dav/u/%2D/ready").unwrap(), Place::Reserved(path("/ready")));
         assert_eq!(base.locate("/").unwrap(), Place::Above(Path::root()));
         assert_eq!(base.locate("/dav/").unwrap(), Place::Above(path("/dav")));
         assert_eq!(base.locate("/dav/ux").unwrap(), Place::Outside);

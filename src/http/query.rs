@@ -2,19 +2,25 @@
 
 use super::Problem;
 
-/// Decoded names and values, in order.
 #[derive(Debug, Default)]
-pub(crate) struct Query(Vec<(String, String)>);
+pub(crate) struct Query {
+    /// Decoded names and values, in order.
+    pairs: Vec<(String, String)>,
+    /// The options that the route declares. No other can be read.
+    known: &'static [&'static str],
+}
 
 impl Query {
-    pub(crate) fn parse(query: Option<&str>) -> Self {
+    pub(crate) fn parse(query: Option<&str>, known: &'static [&'static str]) -> Self {
         let pairs = url::form_urlencoded::parse(query.unwrap_or_default().as_bytes());
-        Self(pairs.into_owned().collect())
+        Self { pairs: pairs.into_owned().collect(), known }
     }
 
     /// The value of an option; empty if it has no `=`.
     pub(crate) fn value(&self, name: &str) -> Result<Option<&str>, Problem> {
-        let mut values = self.0.iter().filter(|(key, _)| key == name).map(|(_, value)| &**value);
+        debug_assert!(self.known.contains(&name), "the table of routes lacks ?{name}");
+        let given = self.pairs.iter().filter(|(key, _)| key == name && self.known.contains(&name));
+        let mut values = given.map(|(_, value)| &**value);
         match (values.next(), values.next()) {
             (value, None) => Ok(value),
             _ => Err(Problem::bad_request(format!("?{name} is given more than once"))),
@@ -36,9 +42,10 @@ impl Query {
         Ok(self.switch(name)?.unwrap_or(false))
     }
 
-    /// Refuses every option but `known`, so that a misspelling cannot change what a write does.
-    pub(crate) fn allow_only(&self, known: &[&str]) -> Result<(), Problem> {
-        let Some((name, _)) = self.0.iter().find(|(name, _)| !known.contains(&&**name)) else {
+    /// Refuses options that the route lacks, so that a misspelling cannot change what a write does.
+    pub(crate) fn refuse_unknown(&self) -> Result<(), Problem> {
+        let known = self.known;
+        let Some((name, _)) = self.pairs.iter().find(|(name, _)| !known.contains(&&**name)) else {
             return Ok(());
         };
         let takes = match known {

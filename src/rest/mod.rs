@@ -29,7 +29,7 @@ use crate::{
 };
 
 pub(crate) async fn post(call: Call, body: Body) -> Result<Response, Problem> {
-    call.query.allow_only(&["append", "restore"])?;
+    call.query.refuse_unknown()?;
     match (call.query.flag("append")?, call.query.value("restore")?) {
         (true, None) => upload::append(&call, body).await,
         (false, Some(version)) => tree::restore(&call, version).await,

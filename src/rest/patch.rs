@@ -20,7 +20,7 @@ const MAX_PATCH_BYTES: usize = 256 * 1024;
 const MERGE_PATCH: &str = "application/merge-patch+json";
 
 pub(crate) async fn patch(call: Call, body: Body) -> Result<Response, Problem> {
-    call.query.allow_only(&[])?;
+    call.query.refuse_unknown()?;
     require_json(&call)?;
     let conditions = call.conditions()?;
     let patch = Patch { conditions, ..parse(&read_body(body, MAX_PATCH_BYTES).await?)? };

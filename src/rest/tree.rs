@@ -12,7 +12,7 @@ use crate::{
 };
 
 pub(crate) async fn delete(call: Call) -> Result<Response, Problem> {
-    call.query.allow_only(&["recursive", "purge"])?;
+    call.query.refuse_unknown()?;
     let options = DeleteOptions {
         conditions: call.conditions()?,
         only_if_empty: is_shallow(&call)? | (call.query.switch("recursive")? == Some(false)),
@@ -51,7 +51,7 @@ fn is_shallow(call: &Call) -> Result<bool, Problem> {
 }
 
 fn transfer(call: &Call) -> Result<(Path, TransferOptions), Problem> {
-    call.query.allow_only(&[])?;
+    call.query.refuse_unknown()?;
     let destination = call.header("destination")?.ok_or_else(|| {
         Problem::bad_request("the header Destination is missing; give it a URL or a path")
     })?;

@@ -20,7 +20,7 @@ pub(crate) async fn put(call: Call, body: Body) -> Result<Response, Problem> {
         let problem = Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this URL names a folder");
         return Err(problem.with_hint(NAME_THE_FILE).with_hint("to make a folder, use MKCOL"));
     }
-    call.query.allow_only(&["parents"])?;
+    call.query.refuse_unknown()?;
     let modified = modified::stated(&call)?;
     let headers = &call.parts.headers;
     let options = CreateOptions {

@@ -3,6 +3,7 @@
 mod exchange;
 mod routes;
 mod socket;
+mod table;
 
 use std::{
     pin::pin,
@@ -28,6 +29,7 @@ use tokio::{
 
 pub(crate) use self::routes::{Site, router};
 use self::socket::{RequestLine, Socket};
+pub use self::table::ROUTES;
 
 /// How long a connection may be idle, or take over a request's headers.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(75);

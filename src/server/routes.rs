@@ -7,16 +7,16 @@ use axum::{
     body::Body,
     extract::{Request, State},
     http::{HeaderValue, Method, StatusCode, header, request::Parts},
-    response::Response,
-    routing::get,
+    response::{IntoResponse, Response},
 };
 use tokio::sync::SetOnce;
 use tower_http::{catch_panic::CatchPanicLayer, set_header::SetResponseHeaderLayer};
 
+use super::table::{self, FILES, Handler};
 use crate::{
     Error, FileService, Path,
     http::{BasePath, Call, Place, Problem, Query},
-    rest, webdav,
+    webdav,
 };
 
 /// How long a request waits for a store that is still being opened.
@@ -31,27 +31,9 @@ pub(crate) struct Site {
 }
 
 pub(crate) fn router(site: Arc<Site>) -> Router {
-    let own = Router::new()
-        .route("/health", get(async || "ok\n"))
-        .route("/ready", get(ready))
-        .method_not_allowed_fallback(async |method: Method| {
-            let detail = format!("{method} is not allowed here; see Allow");
-            Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail)
-        });
-    // Also at the top, so that a probe need not know the base path.
-    let mut router = Router::new().nest("/-", own.clone());
-    if !site.base.path().is_root() {
-        router = router.nest(&format!("{}-", site.base.root_href()), own);
-    }
     let nosniff = HeaderValue::from_static("nosniff");
     let nosniff = SetResponseHeaderLayer::overriding(header::X_CONTENT_TYPE_OPTIONS, nosniff);
-    router.fallback(files).layer((nosniff, CatchPanicLayer::new())).with_state(site)
-}
-
-async fn ready(State(site): State<Arc<Site>>) -> Result<&'static str, Problem> {
-    let ready = site.files.get().ok_or_else(still_opening)?.ready().await;
-    ready.map_err(|error| Problem::from(error).with_status(StatusCode::SERVICE_UNAVAILABLE))?;
-    Ok("ready\n")
+    Router::new().fallback(files).layer((nosniff, CatchPanicLayer::new())).with_state(site)
 }
 
 async fn files(State(site): State<Arc<Site>>, request: Request) -> Response {
@@ -65,43 +47,59 @@ async fn files(State(site): State<Arc<Site>>, request: Request) -> Response {
         webdav::render_problem(problem, &method, &site.base)
     });
     if response.status() == StatusCode::METHOD_NOT_ALLOWED {
-        response.headers_mut().entry(header::ALLOW).or_insert_with(|| verbs_except(&method));
+        response
+            .headers_mut()
+            .entry(header::ALLOW)
+            .or_insert_with(|| table::verbs_except(FILES, &method));
     }
     tracing::debug!(%method, path = uri.path(), status = response.status().as_u16(), "request");
     response
 }
 
 async fn dispatch(site: &Site, parts: Parts, body: Body) -> Result<Response, Problem> {
-    let call = match site.locate(&parts)? {
-        Place::File(path) => site.call(path, parts).await?,
+    let (template, path) = match site.locate(&parts)? {
+        Place::File(path) => (FILES, path),
         Place::Above(path) => {
-            return webdav::serve_ancestor(site.call(path, parts).await?, body).await;
+            return webdav::serve_ancestor(site.call(path, &[], parts).await?, body).await;
         }
-        Place::Reserved if parts.method.is_safe() || parts.method == "PROPFIND" => {
-            return Err(Problem::new(StatusCode::NOT_FOUND, "the server has no such route"));
-        }
-        Place::Reserved => {
-            let detail = "at the top, the name - is reserved for the server; choose another";
-            return Err(Problem::new(StatusCode::FORBIDDEN, detail));
-        }
-        Place::Outside => {
+        Place::Reserved(names) => table::own_template(&names).ok_or_else(|| no_route(&parts))?,
+        Place::Outside => open_route_at_top(&parts).ok_or_else(|| {
             let detail = format!("the files are under {}", site.base.root_href());
-            return Err(Problem::new(StatusCode::NOT_FOUND, detail));
-        }
+            Problem::new(StatusCode::NOT_FOUND, detail)
+        })?,
     };
-    match call.parts.method.as_str() {
-        "GET" | "HEAD" => rest::get(call).await,
-        "PUT" => rest::put(call, body).await,
-        "POST" => rest::post(call, body).await,
-        "PATCH" => rest::patch(call, body).await,
-        "DELETE" => rest::delete(call).await,
-        "MOVE" => rest::rename(call).await,
-        "COPY" => rest::copy(call).await,
-        _ => webdav::serve(call, body).await,
+    let route = table::route(template, &parts.method)?;
+    match route.handler {
+        Handler::Open(answer) => answer(site).await,
+        Handler::Call(answer) => answer(site.call(path, route.options, parts).await?, body).await,
     }
 }
 
+fn open_route_at_top(request: &Parts) -> Option<(&'static str, Path)> {
+    let Ok(Place::Reserved(names)) = BasePath::default().locate(request.uri.path()) else {
+        return None;
+    };
+    table::own_template(&names).filter(|(template, _)| {
+        table::route(template, &Method::GET)
+            .is_ok_and(|route| matches!(route.handler, Handler::Open(_)))
+    })
+}
+
+fn no_route(request: &Parts) -> Problem {
+    if request.method.is_safe() || request.method == "PROPFIND" {
+        return Problem::new(StatusCode::NOT_FOUND, "the server has no such route");
+    }
+    let detail = "at the top, the name - is reserved for the server; choose another";
+    Problem::new(StatusCode::FORBIDDEN, detail)
+}
+
 impl Site {
+    pub(super) async fn ready(&self) -> Result<Response, Problem> {
+        let ready = self.files.get().ok_or_else(still_opening)?.ready().await;
+        ready.map_err(|error| Problem::from(error).with_status(StatusCode::SERVICE_UNAVAILABLE))?;
+        Ok("ready\n".into_response())
+    }
+
     fn locate(&self, request: &Parts) -> Result<Place, Problem> {
         let path = request.uri.path();
         if !path.starts_with('/') {
@@ -118,12 +116,17 @@ impl Site {
         }
     }
 
-    async fn call(&self, path: Path, parts: Parts) -> Result<Call, Problem> {
+    async fn call(
+        &self,
+        path: Path,
+        options: &'static [&'static str],
+        parts: Parts,
+    ) -> Result<Call, Problem> {
         Ok(Call {
             state_lists: webdav::parse_if(&parts.headers, &path, &self.base)?,
             files: self.files().await?,
             base: self.base.clone(),
-            query: Query::parse(parts.uri.query()),
+            query: Query::parse(parts.uri.query(), options),
             path,
             parts,
         })
@@ -140,9 +143,4 @@ impl Site {
 
 fn still_opening() -> Error {
     Error::unavailable("the server is still waiting for its store; try again")
-}
-
-fn verbs_except(refused: &Method) -> HeaderValue {
-    let others: Vec<_> = webdav::METHODS.split(", ").filter(|verb| refused != verb).collect();
-    HeaderValue::try_from(others.join(", ")).expect("verbs are visible ASCII")
 }

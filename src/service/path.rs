@@ -130,6 +130,11 @@ impl Path {
         Self(self.0[..depth].to_vec())
     }
 
+    /// What is left without the first `depth` names.
+    pub(crate) fn below(&self, depth: usize) -> Self {
+        Self(self.0.iter().skip(depth).cloned().collect())
+    }
+
     pub(crate) fn segments(&self) -> &[Name] {
         &self.0
     }

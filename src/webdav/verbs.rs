@@ -22,7 +22,7 @@ use crate::{
 };
 
 pub(super) async fn mkcol(call: Call, body: Body) -> Result<Response, Problem> {
-    call.query.allow_only(&["parents"])?;
+    call.query.refuse_unknown()?;
     if !read_body(body, xml::MAX_BODY_BYTES).await?.is_empty() {
         let detail = "MKCOL takes no body; set properties with PROPPATCH";
         return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));

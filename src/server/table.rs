@@ -1,0 +1,122 @@
+//! Every route of the server. Dispatch knows no other, and a handler sees no other query option.
+
+use axum::{
+    body::Body,
+    http::{HeaderValue, Method, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use futures_util::future::BoxFuture;
+
+use super::Site;
+use crate::{
+    Path,
+    http::{Call, Problem},
+    rest, webdav,
+};
+
+/// The template of the routes that act on files and folders.
+pub(super) const FILES: &str = "/{path}";
+
+/// One verb on one URL template.
+pub struct Route {
+    /// In capitals.
+    pub method: &'static str,
+    /// Below the base path. `{path}` stands for any number of names, another `{word}` for one.
+    pub path: &'static str,
+    /// The names of its query options.
+    pub options: &'static [&'static str],
+    pub(super) handler: Handler,
+}
+
+type Answer<'a> = BoxFuture<'a, Result<Response, Problem>>;
+
+#[derive(Clone, Copy)]
+pub(super) enum Handler {
+    /// Asks for no credentials. It is also served at the top, so a probe need not know the base path.
+    Open(fn(&Site) -> Answer<'_>),
+    /// Acts through the file system as the caller sees it. `Call::path` is what the template's
+    /// variables matched.
+    Call(fn(Call, Body) -> Answer<'static>),
+}
+
+const VIEWS: &[&str] =
+    &["stat", "summary", "versions", "deleted", "version", "recursive", "limit", "after"];
+
+/// Every route.
+///
+/// A test reads this as `cassdav::ROUTES`, and compares each `method`, `path` and `options` with its
+/// own list. The access table in `tests/behaviour/access` does, and so fails for a route or an
+/// option that has no row.
+pub const ROUTES: &[Route] = &[
+    file("OPTIONS", &[], dav),
+    file("GET", VIEWS, |call, _| Box::pin(rest::get(call))),
+    file("HEAD", VIEWS, |call, _| Box::pin(rest::get(call))),
+    file("PUT", &["parents"], |call, body| Box::pin(rest::put(call, body))),
+    file("POST", &["append", "restore"], |call, body| Box::pin(rest::post(call, body))),
+    file("PATCH", &[], |call, body| Box::pin(rest::patch(call, body))),
+    file("DELETE", &["recursive", "purge"], |call, _| Box::pin(rest::delete(call))),
+    file("MOVE", &[], |call, _| Box::pin(rest::rename(call))),
+    file("COPY", &[], |call, _| Box::pin(rest::copy(call))),
+    file("MKCOL", &["parents"], dav),
+    file("PROPFIND", &[], dav),
+    file("PROPPATCH", &[], dav),
+    file("LOCK", &[], dav),
+    file("UNLOCK", &[], dav),
+    own("GET", "/-/health", Handler::Open(health)),
+    own("HEAD", "/-/health", Handler::Open(health)),
+    own("GET", "/-/ready", Handler::Open(ready)),
+    own("HEAD", "/-/ready", Handler::Open(ready)),
+];
+
+const fn file(
+    method: &'static str,
+    options: &'static [&'static str],
+    handler: fn(Call, Body) -> Answer<'static>,
+) -> Route {
+    Route { method, path: FILES, options, handler: Handler::Call(handler) }
+}
+
+const fn own(method: &'static str, path: &'static str, handler: Handler) -> Route {
+    Route { method, path, options: &[], handler }
+}
+
+fn dav(call: Call, body: Body) -> Answer<'static> {
+    Box::pin(webdav::serve(call, body))
+}
+
+fn health(_: &Site) -> Answer<'_> {
+    Box::pin(async { Ok("ok\n".into_response()) })
+}
+
+fn ready(site: &Site) -> Answer<'_> {
+    Box::pin(site.ready())
+}
+
+/// The template that the names after `/-/` fit, and those of them that its variables stand for.
+pub(super) fn own_template(names: &Path) -> Option<(&'static str, Path)> {
+    ROUTES.iter().find_map(|route| {
+        let parts: Vec<_> = route.path.strip_prefix("/-/")?.split('/').collect();
+        let literal = parts.iter().take_while(|part| !part.starts_with('{')).count();
+        let long_enough = match parts.last() {
+            Some(&"{path}") => names.depth() + 1 >= parts.len(),
+            _ => names.depth() == parts.len(),
+        };
+        (long_enough && names.names().take(literal).eq(parts[..literal].iter().copied()))
+            .then(|| (route.path, names.below(literal)))
+    })
+}
+
+pub(super) fn route(template: &str, method: &Method) -> Result<&'static Route, Problem> {
+    let routes = || ROUTES.iter().filter(|route| route.path == template);
+    routes().find(|route| method == route.method).ok_or_else(|| {
+        let verbs = verbs_except(template, method);
+        let detail = format!("{method} is not allowed here; see Allow");
+        Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail).with_header(header::ALLOW, verbs)
+    })
+}
+
+pub(super) fn verbs_except(template: &str, refused: &Method) -> HeaderValue {
+    let routes = ROUTES.iter().filter(|route| route.path == template && refused != route.method);
+    let verbs: Vec<_> = routes.map(|route| route.method).collect();
+    HeaderValue::try_from(verbs.join(", ")).expect("verbs are visible ASCII")
+}
