@@ -198,8 +198,13 @@ impl Sweep<'_> {
                     match draft.get::<LockHint>(&key)? {
                         Some(hint) if hint.expires <= draft.now => draft.remove(key.clone()),
                         // Refreshed, or looked at early. Either way one job must remain for it.
-                        Some(hint) => draft.put(again.key(hint.expires), &again),
-                        None => {}
+                        Some(hint) => {
+                            // Read first, so that a repeat does not count the row twice.
+                            draft.bytes(&again.key(hint.expires))?;
+                            draft.put(again.key(hint.expires), &again);
+                        }
+                        // The read may have missed the commit that wrote both hint and job.
+                        None => draft.force(),
                     }
                     Ok(())
                 });

@@ -75,6 +75,8 @@ impl Sweep<'_> {
         let (drained, next, grace) = (visit.drained, visit.next, self.core.ledger.grace);
         let departure = self.core.maintain(directory, move |draft| {
             draft.repeatable();
+            // Or a read that misses the commit which the arrival saw would spend the job for nothing.
+            draft.force();
             if is_awaited(&draft.header) {
                 draft.header.visit = None;
                 let condemned = matches!(draft.header.directory.seal, Some(Seal::Purging { .. }))
