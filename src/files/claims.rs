@@ -33,9 +33,14 @@ impl Claimed {
     /// Cheap enough to call at every step of the work.
     pub async fn keep_alive(&mut self) -> Result<()> {
         if self.renewed.elapsed() >= RENEW_EVERY {
-            self.renew(self.purpose.clone()).await?;
+            self.confirm().await?;
         }
         Ok(())
+    }
+
+    /// Fails if the work has been cleaned up.
+    pub async fn confirm(&mut self) -> Result<()> {
+        self.renew(self.purpose.clone()).await
     }
 
     /// Shows that the work goes on, and may widen what it covers.

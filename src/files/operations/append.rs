@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::TryStreamExt;
+use futures_util::StreamExt;
 use sha2::{Digest, Sha256};
 
 use super::is_directory;
 use crate::{
-    AppendOptions, ByteStream, Conditions, Entry, Path, Result,
+    AppendOptions, ByteStream, Conditions, Entry, ErrorKind, Path, Result,
     files::{
         Core,
         content::{Extent, Hashers, Incoming, resume_sha256},
@@ -172,8 +172,12 @@ impl Core {
         let own = Body { size: extent.piece.len, data, ..base.body.clone() };
         let mut chunks = self.read_content(&own, 0..own.size, base.site.path.clone());
         let mut hash = base.hash.clone();
-        while let Some(chunk) = chunks.try_next().await? {
-            hash.update(&chunk);
+        while let Some(chunk) = chunks.next().await {
+            if chunk.as_ref().is_err_and(|error| error.kind() == ErrorKind::Corrupt) {
+                // The chunks are not damaged if a sweeper took them.
+                extent.claimed.confirm().await?;
+            }
+            hash.update(&chunk?);
             extent.claimed.keep_alive().await?;
         }
         Ok(Hashers::continuing(hash))
