@@ -13,7 +13,7 @@ use crate::{
         format::{Millis, Node, Slot, decode},
     },
     service::{Lock, Name},
-    store::Section,
+    store::{Freshness, Section},
 };
 
 const PAGE: usize = 1000;
@@ -184,6 +184,10 @@ impl Core {
         limit: usize,
     ) -> Result<Page> {
         let rows = self.store().scan(directory, Section::Entries, after, limit).await?;
+        if self.ledger.freshness == Freshness::Settled {
+            // A scan cannot be serial, but this makes every later read show what it showed.
+            self.store().read(directory, &[], Freshness::Settled).await?;
+        }
         let more_after = rows.get(limit - 1).map(|(name, _)| name.clone());
         let mut nodes = Vec::with_capacity(rows.len());
         for (name, row) in rows {
