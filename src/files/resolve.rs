@@ -176,6 +176,11 @@ impl Core {
             else {
                 return Ok((site.folder, false));
             };
+            if node.prebuilt {
+                // Settle the link, or a write acknowledged below it could be out of a later
+                // reader's reach. Any other folder has no partition until its link is settled.
+                self.store().read(site.folder.id, &[], Freshness::Settled).await?;
+            }
             folder = Arc::new(Folder {
                 id: node.id,
                 chain: site.folder.chain.iter().copied().chain([node.id]).collect(),

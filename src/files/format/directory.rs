@@ -81,6 +81,9 @@ pub(crate) struct Node {
     pub properties: Vec<Property>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub locks: Vec<StoredLock>,
+    /// A copied or restored folder, whose partition took writes before this link was made.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prebuilt: bool,
 }
 
 impl Node {

@@ -47,7 +47,7 @@ impl Core {
             let claimed =
                 Box::pin(self.copy_tree(from, original.id, &landing.site, &guard.conditions))
                     .await?;
-            node.id = claimed.ticket.id;
+            (node.id, node.prebuilt) = (claimed.ticket.id, true);
             // Building it may have taken long, so look at the destination again.
             let (landing, _) = self.landing(&transfer).await?;
             let arrival = self.link_copy(&landing, guard, node, inline, Some(&claimed)).await?;
@@ -67,6 +67,7 @@ impl Core {
             created: env.now(),
             owner,
             locks: Vec::new(),
+            prebuilt: false,
             ..original
         }
     }

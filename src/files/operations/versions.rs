@@ -122,6 +122,7 @@ impl Core {
                         }
                         (node.id, node.locks) = (present.id, present.locks.clone());
                     }
+                    node.prebuilt = node.is_directory();
                     // The two change places, even on a server that would itself keep less.
                     let retention = Retention { span: retention.span.max(kept.expires - draft.now), versions: retention.versions.max(count) };
                     let created = present.is_none();
