@@ -14,6 +14,8 @@ mod ledger;
 mod operations;
 mod resolve;
 mod settings;
+#[cfg(test)]
+mod simulation;
 mod sweep;
 
 use std::sync::{

@@ -19,6 +19,8 @@ mod config;
 #[cfg(test)]
 pub(crate) mod contract;
 mod embedded;
+#[cfg(test)]
+pub(crate) mod simulated;
 
 /// Of all that is stored, rows' values included. A store records it and refuses a newer one.
 pub(crate) const FORMAT_VERSION: u32 = 1;

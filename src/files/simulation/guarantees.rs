@@ -1,0 +1,224 @@
+//! What the model does not speak of: progress, time limits, and sizes beyond a short schedule's.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, future::join_all};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    audit,
+    client::{body, download},
+    world::{HOUR, TINY, World, simulate},
+};
+use crate::{
+    ErrorKind, FileService, FileSystem, Path, Result, Settings, Written,
+    service::LockOptions,
+    store::simulated::{Faults, Mishap},
+};
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// Ends with the checks of totals and leaks.
+fn in_world(test: impl AsyncFnOnce(&World) -> Result<()>) {
+    let outcome = simulate(async {
+        let world = World::new(1, TINY, None);
+        test(&world).await.map_err(|error| error.to_string())?;
+        world.store.set_faults(Faults::default());
+        sleep(3 * HOUR).await;
+        let auditor = world.start(&keeping_nothing(Duration::ZERO), 0).await.fs;
+        audit::collect_garbage(&auditor).await?;
+        audit::totals(&world, &auditor).await?;
+        audit::nothing_leaks(&world, &auditor).await
+    });
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+fn keeping_nothing(grace: Duration) -> Settings {
+    Settings { keep: Duration::ZERO, grace, ..Settings::default() }
+}
+
+fn path(text: &str) -> Path {
+    text.parse().unwrap()
+}
+
+async fn put(fs: &FileSystem, at: &str, data: impl Into<Vec<u8>>) -> Result<Written> {
+    fs.create(&path(at), body(data.into().into(), Duration::ZERO, false), Default::default()).await
+}
+
+async fn append(fs: &FileSystem, at: &str, data: u8) -> Result<()> {
+    let body = body(vec![data].into(), Duration::ZERO, false);
+    fs.append(&path(at), body, Default::default()).await.map(drop)
+}
+
+async fn get(fs: &FileSystem, at: &str) -> Result<Vec<u8>> {
+    download(&fs.open(&path(at), Default::default()).await?).await
+}
+
+#[test]
+fn four_replicas_in_one_folder_all_progress_and_none_fails() {
+    in_world(async |world| {
+        let mut replicas = Vec::new();
+        for _ in 0..4 {
+            replicas.push(world.start(&keeping_nothing(MINUTE), 0).await.fs);
+        }
+        put(&replicas[0], "/log", "").await?;
+        world.store.set_faults(Faults { max_delay_ms: 4, ..Faults::default() });
+        let end = Instant::now() + Duration::from_secs(4);
+        let write = async |client: usize| {
+            let (fs, mut rounds) = (&replicas[client % 4], 0);
+            let (from, to) = (format!("/{client}"), path(&format!("/{client}-moved")));
+            while Instant::now() < end {
+                put(fs, &from, "content").await?;
+                fs.rename(&path(&from), &to, Default::default()).await?;
+                fs.delete(&to, Default::default()).await?;
+                append(fs, "/log", client as u8).await?;
+                rounds += 1;
+            }
+            Ok(rounds)
+        };
+        let rounds: Vec<usize> =
+            join_all((0..8).map(write)).await.into_iter().collect::<Result<_>>()?;
+        let log = get(&replicas[0], "/log").await?;
+        for (client, &done) in rounds.iter().enumerate() {
+            assert!(done >= 2, "a client starved: {rounds:?}");
+            assert_eq!(log.iter().filter(|&&byte| usize::from(byte) == client).count(), done);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn with_the_store_down_calls_are_unavailable_within_15_seconds_and_then_recover() {
+    async fn call(fs: &FileSystem, number: usize) -> Result<()> {
+        let (folder, file, new) = (path("/a"), path("/a/a"), path("/b"));
+        match number {
+            0 => fs.stat(&file).await.map(drop),
+            1 => get(fs, "/a/a").await.map(|data| assert_eq!(data, b"content")),
+            2 => {
+                let entries = fs.list(&folder, Default::default()).await?.entries;
+                entries.try_collect().await.map(|all: Vec<_>| assert_eq!(all.len(), 3))
+            }
+            3 => fs.summary(&folder).await.map(|summary| assert_eq!(summary.files, 3)),
+            4 => put(fs, "/b", "content").await.map(drop),
+            5 => append(fs, "/a/b", 1).await,
+            6 => fs.rename(&folder, &new, Default::default()).await.map(drop),
+            7 => fs.copy(&folder, &new, Default::default()).await.map(drop),
+            8 => fs.mkdir(&new, Default::default()).await.map(drop),
+            _ => fs.delete(&folder, Default::default()).await,
+        }
+    }
+    // Finishing an extent and seeding a new folder leave the time limit to the store.
+    let hangs = [0, 1, 2, 3, 6, 7, 9].map(|number| (number, Mishap::Stall(MINUTE)));
+    for (number, mishap) in (0..10).map(|number| (number, Mishap::Outage(MINUTE))).chain(hangs) {
+        let mut struck = true;
+        // Every step of a read, and fewer of a long write.
+        let mut steps = (0..).step_by(if number < 4 { 1 } else { 5 });
+        while let Some(step) = steps.next().filter(|_| struck) {
+            in_world(async |world| {
+                let replica = world.start(&keeping_nothing(MINUTE), 0).await;
+                let fs = &replica.fs;
+                fs.mkdirs(&path("/a")).await?;
+                for file in ["/a/a", "/a/b", "/a/c"] {
+                    put(fs, file, "content").await?;
+                }
+                replica.link.plan(step, mishap);
+                let (started, outcome) = (Instant::now(), call(fs, number).await);
+                let case = format!("call {number}, {mishap:?} at step {step}: {outcome:?}");
+                assert!(started.elapsed() <= Duration::from_secs(15), "too slow: {case}");
+                struck = replica.link.struck.is_cancelled();
+                // A write that is decided succeeds, though its clean-up fails.
+                let kind = outcome.err().map(|error| error.kind());
+                let excused = kind.is_none() && (!struck || number >= 4);
+                assert!(excused || kind == Some(ErrorKind::Unavailable), "{case}");
+                if struck {
+                    sleep(2 * MINUTE).await;
+                    put(fs, "/c", "content").await?;
+                }
+                replica.link.dead.cancel();
+                Ok(())
+            });
+        }
+    }
+}
+
+#[test]
+fn a_download_survives_deletion_for_the_grace_period_and_then_fails_visibly() {
+    for deleted in ["/a/a", "/a"] {
+        in_world(async |world| {
+            let replica = world.start(&keeping_nothing(MINUTE), 0).await;
+            let fs = &replica.fs;
+            replica.start_sweeping();
+            fs.mkdirs(&path("/a")).await?;
+            put(fs, "/a/a", [7; 40]).await?;
+            append(fs, "/a/a", 8).await?;
+            sleep(MINUTE / 2).await;
+            let file = fs.open(&path("/a/a"), Default::default()).await?;
+            let mut slow = file.read_all();
+            slow.try_next().await?;
+            fs.delete(&path(deleted), Default::default()).await?;
+
+            sleep(MINUTE - Duration::from_secs(1)).await;
+            assert_eq!(download(&file).await?.len(), 41);
+            sleep(MINUTE).await;
+            let error = slow.collect::<Vec<_>>().await.pop().unwrap().unwrap_err();
+            assert!(error.to_string().starts_with("/a/a cannot be read"), "{error}");
+            assert_eq!(world.store.chunks(), 0);
+            replica.link.dead.cancel();
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn a_lock_ends_when_its_time_is_over() {
+    in_world(async |world| {
+        let fs = world.start(&keeping_nothing(MINUTE), 0).await.fs;
+        fs.mkdirs(&path("/a")).await?;
+        let options = LockOptions { deep: true, timeout: Some(MINUTE), ..Default::default() };
+        fs.lock(&path("/a"), options).await?;
+        sleep(MINUTE - Duration::from_secs(1)).await;
+        assert_eq!(put(&fs, "/a/a", "1").await.unwrap_err().kind(), ErrorKind::Locked);
+        sleep(Duration::from_secs(2)).await;
+        put(&fs, "/a/a", "1").await.map(drop)
+    });
+}
+
+/// Past the first reservation of chunks, the folding of pieces, and one job's share of a chain.
+#[test]
+fn long_uploads_and_chains_of_appends_read_back_and_are_freed() {
+    in_world(async |world| {
+        let fs = world.start(&keeping_nothing(MINUTE), 0).await.fs;
+        let mut expected = vec![9; 1100];
+        let broken = body([&expected[..], &expected].concat().into(), Duration::ZERO, true);
+        fs.create(&path("/a"), broken, Default::default()).await.unwrap_err();
+        put(&fs, "/a", expected.clone()).await?;
+        for byte in 0..150 {
+            append(&fs, "/a", byte).await?;
+            expected.push(byte);
+        }
+        fs.copy(&path("/a"), &path("/b"), Default::default()).await?;
+        fs.delete(&path("/a"), Default::default()).await?;
+        sleep(2 * MINUTE).await;
+        fs.collect_garbage().await?;
+        assert_eq!(get(&fs, "/b").await?, expected);
+        Ok(())
+    });
+}
+
+/// Past a page of a copy, of a purge, of the journal and of the work queue.
+#[test]
+fn large_folders_are_copied_and_purged_whole() {
+    in_world(async |world| {
+        let fs = world.start(&keeping_nothing(MINUTE), 0).await.fs;
+        fs.mkdirs(&path("/a")).await?;
+        let make = async |number: u32| match number % 15 {
+            0 => put(&fs, &format!("/a/{number}"), "content").await.map(drop),
+            1 => fs.mkdirs(&path(&format!("/a/{number}/a"))).await.map(drop),
+            _ => put(&fs, &format!("/a/{number}"), "").await.map(drop),
+        };
+        join_all((0..530).map(make)).await.into_iter().collect::<Result<()>>()?;
+        fs.copy(&path("/a"), &path("/b"), Default::default()).await?;
+        assert_eq!(fs.summary(&path("/b")).await?, fs.summary(&path("/a")).await?);
+        Ok(())
+    });
+}

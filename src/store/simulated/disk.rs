@@ -1,0 +1,191 @@
+//! What the simulated store holds: settled state, writes that only some readers see, and what a
+//! power cut may undo.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use bytes::Bytes;
+use fastrand::Rng;
+use uuid::Uuid;
+
+use crate::store::{Chunk, Commit, Freshness, Key};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Partition {
+    pub version: u64,
+    pub header: Bytes,
+    pub rows: BTreeMap<Key, Bytes>,
+}
+
+#[derive(Clone)]
+pub(super) enum Write {
+    Seed(Uuid, Bytes),
+    Commit(Commit),
+    Erase(Uuid),
+    PutChunk(Uuid, u32, Chunk),
+    FinishExtent(Uuid),
+    EraseExtent(Uuid, u32),
+}
+
+#[derive(Default)]
+struct Cell {
+    settled: Option<Arc<Partition>>,
+    /// A seed or commit that has happened, but that an `Acknowledged` read may miss.
+    unsettled: Option<Arc<Partition>>,
+    /// An erasure has begun. Unless one finishes, the partition stays.
+    fading: bool,
+}
+
+enum Undo {
+    Partition(Uuid, Option<Arc<Partition>>),
+    Finish(Uuid),
+}
+
+#[derive(Default)]
+pub(super) struct Disk {
+    cells: BTreeMap<Uuid, Cell>,
+    erased: BTreeSet<Uuid>,
+    pub chunks: BTreeMap<(Uuid, u32), Chunk>,
+    pub finished: BTreeSet<Uuid>,
+    /// Chunks numbered below this are gone for good.
+    erased_chunks: BTreeMap<Uuid, u32>,
+    /// Since the last durable commit.
+    undo: Vec<Undo>,
+}
+
+impl Disk {
+    pub fn view(&mut self, id: Uuid, freshness: Freshness, rng: &mut Rng) -> Option<&Partition> {
+        if self.cells.get(&id)?.fading && rng.bool() {
+            if freshness == Freshness::Settled {
+                self.finish(&Write::Erase(id));
+            }
+            return None;
+        }
+        let cell = self.cells.get_mut(&id)?;
+        if freshness == Freshness::Settled {
+            cell.settle();
+        }
+        cell.unsettled.as_deref().filter(|_| rng.bool()).or(cell.settled.as_deref())
+    }
+
+    /// The first half of a write, after which it is partly visible. `false` for a refused commit.
+    pub fn begin(&mut self, write: &Write, rng: &mut Rng) -> bool {
+        match write {
+            Write::Seed(id, header) if !self.erased.contains(id) => {
+                let cell = self.cells.entry(*id).or_default();
+                if cell.settled.is_none() && cell.unsettled.is_none() {
+                    let seed = Partition { header: header.clone(), ..Partition::default() };
+                    cell.unsettled = Some(Arc::new(seed));
+                    self.undo.push(Undo::Partition(*id, None));
+                }
+            }
+            Write::Commit(commit) => return self.commit(commit, rng),
+            Write::Erase(id) => self.cells.entry(*id).or_default().fading = true,
+            Write::PutChunk(id, index, chunk) => {
+                if self.erased_chunks.get(id).is_none_or(|erased| index >= erased) {
+                    self.chunks.insert((*id, *index), chunk.clone());
+                }
+            }
+            Write::EraseExtent(id, count) => {
+                self.chunks.retain(|(of, index), _| of != id || index >= count || rng.bool());
+            }
+            Write::Seed(..) | Write::FinishExtent(_) => {}
+        }
+        true
+    }
+
+    /// The second half, after which the write may be acknowledged.
+    pub fn finish(&mut self, write: &Write) {
+        match write {
+            Write::Seed(id, _) => self.settle_through(*id, 0),
+            Write::Commit(commit) => self.settle_through(commit.partition, commit.version + 1),
+            Write::Erase(id) => {
+                self.cells.remove(id);
+                self.erased.insert(*id);
+            }
+            Write::FinishExtent(id) => {
+                if self.finished.insert(*id) {
+                    self.undo.push(Undo::Finish(*id));
+                }
+            }
+            Write::EraseExtent(id, count) => {
+                self.chunks.retain(|(of, index), _| of != id || index >= count);
+                let erased = self.erased_chunks.entry(*id).or_default();
+                *erased = (*erased).max(*count);
+            }
+            Write::PutChunk(..) => {}
+        }
+    }
+
+    /// Undoes any number of the latest writes that are not durable, and damages unfinished extents.
+    pub fn lose_power(&mut self, rng: &mut Rng) {
+        self.settle_all();
+        let kept = if rng.bool() { 0 } else { rng.usize(..=self.undo.len()) };
+        for undo in std::mem::take(&mut self.undo).into_iter().skip(kept).rev() {
+            match undo {
+                Undo::Partition(id, before) => {
+                    self.cells.entry(id).and_modify(|cell| cell.settled = before);
+                }
+                Undo::Finish(id) => drop(self.finished.remove(&id)),
+            }
+        }
+        self.chunks.retain(|(id, _), _| self.finished.contains(id) || rng.bool());
+    }
+
+    pub fn settle_all(&mut self) {
+        self.cells.values_mut().for_each(Cell::settle);
+    }
+
+    pub fn partitions(&self) -> impl Iterator<Item = (Uuid, Arc<Partition>)> {
+        self.cells
+            .iter()
+            .filter_map(|(id, cell)| Some((*id, cell.unsettled.clone().or(cell.settled.clone())?)))
+    }
+
+    fn commit(&mut self, commit: &Commit, rng: &mut Rng) -> bool {
+        let Some(cell) = self.cells.get_mut(&commit.partition) else { return false };
+        if cell.fading && rng.bool() {
+            return false;
+        }
+        cell.settle();
+        let Some(before) = cell.settled.clone().filter(|now| now.version == commit.version) else {
+            return false;
+        };
+        let trimmed = |key: &Key| {
+            commit.trim.as_ref().is_some_and(|last| key.section == last.section && key <= last)
+        };
+        let mut rows = before.rows.clone();
+        rows.retain(|key, _| !trimmed(key));
+        for (key, row) in &commit.writes {
+            assert!(!trimmed(key), "a commit writes {key:?}, which it also trims");
+            match row {
+                Some(row) => rows.insert(key.clone(), row.value.clone()),
+                None => rows.remove(key),
+            };
+        }
+        let after = Partition { version: commit.version + 1, header: commit.header.clone(), rows };
+        cell.unsettled = Some(Arc::new(after));
+        if commit.durable {
+            self.undo.clear();
+        } else {
+            self.undo.push(Undo::Partition(commit.partition, Some(before)));
+        }
+        true
+    }
+
+    fn settle_through(&mut self, id: Uuid, version: u64) {
+        if let Some(cell) = self.cells.get_mut(&id)
+            && cell.unsettled.as_ref().is_some_and(|unsettled| unsettled.version <= version)
+        {
+            cell.settle();
+        }
+    }
+}
+
+impl Cell {
+    fn settle(&mut self) {
+        self.settled = self.unsettled.take().or(self.settled.take());
+    }
+}

@@ -1,0 +1,266 @@
+//! One replica's way to the simulated store, on which calls are delayed, lost and repeated.
+
+use std::{ops::Bound, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use super::{MAX_LATENESS, Simulated, disk::Write};
+use crate::{
+    Error, ErrorKind, Result,
+    store::{Chunk, Commit, Freshness, Key, Scan, Snapshot, Store, Tuning},
+};
+
+/// Far more than any schedule needs, so that a loop without end fails instead of hanging.
+const MAX_CALLS: u64 = 2_000_000;
+
+/// What befalls a replica at a chosen step. A read is one step, and a write three: before it
+/// takes effect, while only some readers see it, and before its answer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Mishap {
+    Crash,
+    /// The store and all replicas crash together.
+    PowerCut,
+    /// Nothing gets through, either way, until the time is over.
+    Stall(Duration),
+    /// The call fails after this long, and others wait meanwhile.
+    Timeout(Duration),
+    /// Every call fails for this long.
+    Outage(Duration),
+}
+
+pub(crate) struct Link {
+    store: Simulated,
+    /// Once cancelled, every call fails with `Configuration`, which nothing retries.
+    pub dead: CancellationToken,
+    /// Cancelled when the planned mishap happens.
+    pub struck: CancellationToken,
+    fate: Mutex<Fate>,
+}
+
+#[derive(Default)]
+struct Fate {
+    /// After so many more steps.
+    planned: Option<(u64, Mishap)>,
+    stalled_until: Option<Instant>,
+    cut_off_until: Option<Instant>,
+}
+
+impl Simulated {
+    pub fn link(&self) -> Arc<Link> {
+        Arc::new(Link {
+            store: self.clone(),
+            dead: self.0.lock().power.child_token(),
+            struck: CancellationToken::new(),
+            fate: Mutex::default(),
+        })
+    }
+}
+
+impl Link {
+    pub fn plan(&self, after_steps: u64, mishap: Mishap) {
+        self.fate.lock().planned = Some((after_steps, mishap));
+    }
+
+    async fn step(&self) -> Result<()> {
+        self.require_alive()?;
+        let mishap = {
+            let planned = &mut self.fate.lock().planned;
+            let due = planned.take_if(|(steps, _)| *steps == 0);
+            planned.iter_mut().for_each(|(steps, _)| *steps -= 1);
+            due.map(|(_, mishap)| mishap)
+        };
+        if let Some(mishap) = mishap {
+            self.struck.cancel();
+            match mishap {
+                Mishap::Crash => self.dead.cancel(),
+                Mishap::PowerCut => self.store.cut_power(),
+                Mishap::Stall(span) | Mishap::Timeout(span) => {
+                    self.fate.lock().stalled_until = Some(Instant::now() + span);
+                }
+                Mishap::Outage(span) => {
+                    self.fate.lock().cut_off_until = Some(Instant::now() + span);
+                }
+            }
+        }
+        self.leg().await?;
+        if matches!(mishap, Some(Mishap::Timeout(_))) { Err(no_answer()) } else { Ok(()) }
+    }
+
+    async fn leg(&self) -> Result<()> {
+        let (delay, fails) = {
+            let state = &mut *self.store.0.lock();
+            let (faults, rng) = (state.faults, &mut state.rng);
+            let factor = if rng.u32(..1000) < faults.slow { 100 } else { 1 };
+            (rng.u64(..=faults.max_delay_ms * factor), rng.u32(..1000) < faults.failing)
+        };
+        if delay > 0 {
+            sleep(Duration::from_millis(delay)).await;
+        }
+        let stalled_until = self.fate.lock().stalled_until;
+        if let Some(end) = stalled_until.filter(|&end| end > Instant::now()) {
+            sleep_until(end).await;
+        }
+        self.require_alive()?;
+        let cut_off = self.fate.lock().cut_off_until.is_some_and(|end| end > Instant::now());
+        if fails || cut_off { Err(no_answer()) } else { Ok(()) }
+    }
+
+    fn require_alive(&self) -> Result<()> {
+        match self.dead.is_cancelled() {
+            true => Err(Error::new(ErrorKind::Configuration, "this replica has crashed")),
+            false => Ok(()),
+        }
+    }
+
+    fn count_call(&self) -> Result<()> {
+        let calls = &mut self.store.0.lock().calls;
+        *calls += 1;
+        assert!(*calls < MAX_CALLS, "the store is called without end");
+        self.require_alive()
+    }
+
+    async fn ask<T>(&self, question: impl FnOnce(&mut super::State) -> T) -> Result<T> {
+        self.count_call()?;
+        self.step().await?;
+        let answer = question(&mut self.store.0.lock());
+        self.leg().await.map(|()| answer)
+    }
+
+    async fn write(&self, write: Write) -> Result<bool> {
+        self.count_call()?;
+        let power = self.store.0.lock().power.clone();
+        if let Err(error) = self.step().await {
+            self.perhaps_land_late(&write, 500, power);
+            return Err(error);
+        }
+        let (applied, failing) = {
+            let state = &mut *self.store.0.lock();
+            (state.disk.begin(&write, &mut state.rng), state.faults.failing)
+        };
+        self.perhaps_land_late(&write, failing, power);
+        self.step().await?;
+        if applied {
+            self.store.0.lock().disk.finish(&write);
+        }
+        self.step().await.map(|()| applied)
+    }
+
+    fn perhaps_land_late(&self, write: &Write, per_thousand: u32, power: CancellationToken) {
+        let rng = &mut self.store.0.lock().rng;
+        if rng.u32(..1000) >= per_thousand {
+            return;
+        }
+        let (lateness, wholly) = (MAX_LATENESS / (1 << rng.u32(..14)), rng.bool());
+        let (store, write) = (self.store.clone(), write.clone());
+        tokio::spawn(async move {
+            sleep(lateness).await;
+            let state = &mut *store.0.lock();
+            if !power.is_cancelled() && state.disk.begin(&write, &mut state.rng) && wholly {
+                state.disk.finish(&write);
+            }
+        });
+    }
+}
+
+fn no_answer() -> Error {
+    Error::unavailable("the simulated store did not answer")
+}
+
+#[async_trait]
+impl Store for Link {
+    fn tuning(&self) -> Tuning {
+        self.store.0.lock().tuning
+    }
+
+    async fn read(&self, id: Uuid, keys: &[Key], freshness: Freshness) -> Result<Option<Snapshot>> {
+        assert!(keys.len() <= 4096, "a read asks for {} rows", keys.len());
+        self.ask(|state| {
+            state.disk.view(id, freshness, &mut state.rng).map(|partition| Snapshot {
+                version: partition.version,
+                header: partition.header.clone(),
+                rows: keys.iter().map(|key| partition.rows.get(key).cloned()).collect(),
+            })
+        })
+        .await
+    }
+
+    /// Goes in stretches, each of which sees the partition afresh.
+    async fn scan(&self, scan: &Scan) -> Result<Vec<(String, Bytes)>> {
+        let mut rows: Vec<(String, Bytes)> = Vec::new();
+        while rows.len() < scan.limit {
+            let start = match rows.last().map(|(name, _)| name).or(scan.after.as_ref()) {
+                Some(after) => Bound::Excluded(scan.section.key(after)),
+                None => Bound::Included(scan.section.key("")),
+            };
+            let stretch = self.ask(|state| {
+                let wanted = (1 << state.rng.u32(..6)).min(scan.limit - rows.len());
+                let before = rows.len();
+                let view = state.disk.view(scan.partition, Freshness::Acknowledged, &mut state.rng);
+                let rest = view
+                    .into_iter()
+                    .flat_map(|it| it.rows.range((start.clone(), Bound::Unbounded)));
+                let found = rest.take_while(|(key, _)| key.section == scan.section).take(wanted);
+                rows.extend(found.map(|(key, value)| (key.name.clone(), value.clone())));
+                rows.len() - before < wanted
+            });
+            if stretch.await? {
+                break;
+            }
+        }
+        Ok(rows)
+    }
+
+    async fn seed(&self, partition: Uuid, header: Bytes) -> Result<()> {
+        self.write(Write::Seed(partition, header)).await.map(drop)
+    }
+
+    async fn commit(&self, commit: &Commit) -> Result<bool> {
+        self.write(Write::Commit(commit.clone())).await
+    }
+
+    async fn tidy(&self, _: Uuid, _: crate::store::Section) -> Result<bool> {
+        self.ask(|state| state.faults.failing == 0 || state.rng.bool()).await
+    }
+
+    async fn erase(&self, partition: Uuid) -> Result<()> {
+        self.write(Write::Erase(partition)).await.map(drop)
+    }
+
+    async fn put_chunk(&self, extent: Uuid, index: u32, chunk: &Chunk) -> Result<()> {
+        self.write(Write::PutChunk(extent, index, chunk.clone())).await.map(drop)
+    }
+
+    async fn finish_extent(&self, extent: Uuid) -> Result<()> {
+        self.write(Write::FinishExtent(extent)).await.map(drop)
+    }
+
+    async fn get_chunk(&self, extent: Uuid, index: u32) -> Result<Option<Chunk>> {
+        self.ask(|state| {
+            let chunk = state.disk.chunks.get(&(extent, index));
+            chunk.filter(|_| state.disk.finished.contains(&extent)).cloned()
+        })
+        .await
+    }
+
+    async fn erase_extent(&self, extent: Uuid, chunks: u32) -> Result<()> {
+        self.write(Write::EraseExtent(extent, chunks)).await.map(drop)
+    }
+
+    fn partitions(&self) -> BoxStream<'_, Result<Uuid>> {
+        stream::iter(self.store.contents()).map(|(id, _)| Ok(id)).boxed()
+    }
+
+    fn extents(&self) -> BoxStream<'_, Result<(Uuid, u32)>> {
+        let chunks: Vec<_> = self.store.0.lock().disk.chunks.keys().copied().collect();
+        stream::iter(chunks).map(|(extent, index)| Ok((extent, index + 1))).boxed()
+    }
+}

@@ -1,0 +1,106 @@
+//! A seeded store in memory, as hostile as the contract allows.
+
+mod disk;
+mod link;
+
+use std::{sync::Arc, time::Duration};
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use self::disk::Disk;
+pub(crate) use self::{
+    disk::Partition,
+    link::{Link, Mishap},
+};
+use super::Tuning;
+
+/// No write lands later than this after its call.
+pub(crate) const MAX_LATENESS: Duration = Duration::from_secs(15);
+
+/// What may happen to any call. The default is a store that answers at once and never fails.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Faults {
+    /// Of each leg of a call.
+    pub max_delay_ms: u64,
+    /// In how many legs of a thousand the delay is up to a hundred times that.
+    pub slow: u32,
+    /// How many legs of a thousand fail, and how many writes of a thousand land twice.
+    pub failing: u32,
+}
+
+/// The store itself. Each replica reaches it through a [`Link`] of its own.
+#[derive(Clone)]
+pub(crate) struct Simulated(Arc<Mutex<State>>);
+
+struct State {
+    disk: Disk,
+    rng: Rng,
+    tuning: Tuning,
+    faults: Faults,
+    /// Cancelled by a power cut, which ends every link and every write on its way.
+    power: CancellationToken,
+    calls: u64,
+}
+
+impl Simulated {
+    pub fn new(seed: u64, tuning: Tuning) -> Self {
+        Self(Arc::new(Mutex::new(State {
+            disk: Disk::default(),
+            rng: Rng::with_seed(seed),
+            tuning,
+            faults: Faults::default(),
+            power: CancellationToken::new(),
+            calls: 0,
+        })))
+    }
+
+    pub fn set_faults(&self, faults: Faults) {
+        self.0.lock().faults = faults;
+    }
+
+    /// Makes every seed and commit visible to all, as time does in a real cluster.
+    pub fn settle(&self) {
+        self.0.lock().disk.settle_all();
+    }
+
+    /// All partitions, those that are only partly seeded or erased included.
+    pub fn contents(&self) -> Vec<(Uuid, Arc<Partition>)> {
+        self.0.lock().disk.partitions().collect()
+    }
+
+    pub fn chunks(&self) -> usize {
+        self.0.lock().disk.chunks.len()
+    }
+
+    pub fn calls(&self) -> u64 {
+        self.0.lock().calls
+    }
+
+    /// Differs between two runs unless each made the same random choices.
+    pub fn fingerprint(&self) -> u64 {
+        self.0.lock().rng.get_seed()
+    }
+
+    fn cut_power(&self) {
+        let state = &mut *self.0.lock();
+        std::mem::take(&mut state.power).cancel();
+        state.disk.lose_power(&mut state.rng);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TUNING: Tuning = Tuning {
+        chunk_bytes: 4,
+        chunks_in_flight: 2,
+        inline_bytes: 0,
+        inline_bytes_per_directory: 0,
+    };
+
+    crate::store::contract::suite!(Simulated::new(1, TUNING).link());
+}
