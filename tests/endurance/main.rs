@@ -1,0 +1,79 @@
+//! Faults and load that need a cluster of their own. docs/evidence.md gives the method.
+//!
+//! As a test it runs the short forms, which are ignored unless asked for. `tests/long` runs any.
+
+#[doc(hidden)]
+#[expect(unused_macros, reason = "the behaviour suite lists its cases with one")]
+#[path = "../behaviour/harness/mod.rs"]
+pub mod harness;
+
+mod churn;
+mod cluster;
+mod common;
+mod faults;
+mod purge;
+mod sandbox;
+mod sweeping;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use libtest_mimic::{Arguments, Completion, Trial};
+
+/// Runs cassdav under faults or load, in namespaces of its own
+#[derive(Parser)]
+#[command(bin_name = "tests/long")]
+enum Run {
+    /// Checks the history of clients while nodes and replicas are killed, paused and cut off
+    Faults(faults::Options),
+    /// Lists a folder on Cassandra in which many files were made and deleted
+    Churn(churn::Options),
+    /// Measures the memory that purging a large tree takes
+    Purge(purge::Options),
+    /// Measures what background sweeping costs requests
+    Sweeping(sweeping::Options),
+}
+
+fn main() -> ExitCode {
+    let words: Vec<String> = std::env::args().skip(1).collect();
+    if words.first().is_none_or(|word| word != "long") {
+        return short_forms();
+    }
+    let run = Run::parse_from(&words);
+    if !sandbox::is_entered() {
+        return if sandbox::run(&words) { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        match run {
+            Run::Faults(options) => faults::run(options).await,
+            Run::Churn(options) => churn::run(options).await,
+            Run::Purge(options) => purge::run(options).await,
+            Run::Sweeping(options) => sweeping::run(options).await,
+        }
+    });
+    ExitCode::SUCCESS
+}
+
+fn short_forms() -> ExitCode {
+    let short = |name: &str, words: &'static str| {
+        let run = move || {
+            if !sandbox::is_possible() {
+                return Ok(Completion::ignored_with("it needs unshare and user namespaces"));
+            }
+            let words: Vec<_> = words.split(' ').map(str::to_owned).collect();
+            sandbox::run(&words).then_some(Completion::Completed).ok_or("see above".into())
+        };
+        Trial::ignorable_test(name, run).with_ignored_flag(true)
+    };
+    let trials = vec![
+        Trial::test("the_check_tells_good_histories_from_bad", || {
+            faults::examples::judge_all();
+            Ok(())
+        }),
+        short("a_round_of_faults_loses_nothing", "long faults --rounds 1 --hold 2s"),
+        short("a_churned_folder_lists_correctly", "long churn --files 3000 --jvm test --wait 0s"),
+    ];
+    // One cluster at a time.
+    let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
+    libtest_mimic::run(&arguments, trials).exit_code()
+}
