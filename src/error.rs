@@ -24,6 +24,8 @@ pub enum ErrorKind {
     Conflict,
     /// The operation can never succeed, such as moving a folder into itself.
     Forbidden,
+    /// The caller lacks the right to do it.
+    Denied,
     /// A name, an argument or the body is malformed, or the body broke off.
     InvalidInput,
     /// The content does not have the digest that the caller stated.

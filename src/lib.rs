@@ -42,6 +42,7 @@
 //! # }
 //! ```
 
+mod access;
 mod cli;
 mod error;
 mod files;

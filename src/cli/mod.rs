@@ -1,5 +1,6 @@
 //! The command line.
 
+mod credentials;
 mod fsck;
 mod logging;
 mod serve;
@@ -42,6 +43,10 @@ enum Command {
     },
     /// Check the store, and exit with 0 only if it is clean. For a folder, stop its server first
     Fsck(fsck::Options),
+    /// Read a password from the terminal or standard input, and print its hash for the users file
+    HashPassword,
+    /// Print a new bearer token, and on a second line its hash for the users file
+    NewToken,
 }
 
 /// Runs the `cassdav` command with the process's arguments.
@@ -61,6 +66,8 @@ fn run(command: Command) -> Outcome {
             Command::Serve(options) => serve::run(options).await,
             Command::Migrate { store } => migrate(&store).await,
             Command::Gc { grace, store } => collect_garbage(&store, grace).await,
+            Command::HashPassword => credentials::hash_password().await,
+            Command::NewToken => credentials::new_token(),
             Command::Fsck(options) => fsck::run(options).await,
         }
     })

@@ -10,7 +10,7 @@ use tokio::{
 
 use super::{Outcome, settings};
 use crate::{
-    FileSystem, StoreConfig,
+    FileSystem, StoreConfig, access,
     http::BasePath,
     server::{self, Site},
 };
@@ -41,19 +41,22 @@ pub(super) struct Options {
     #[command(flatten)]
     settings: settings::Options,
     #[command(flatten)]
+    users: access::Options,
+    #[command(flatten)]
     store: StoreConfig,
 }
 
 pub(super) async fn run(options: Options) -> Outcome {
-    let Options { listen, base_path: base, shutdown_timeout, settings, store } = options;
+    let Options { listen, base_path: base, shutdown_timeout, settings, users, store } = options;
     let mut signals = Signals::catch()?;
+    let access = users.load().await?;
     let listener = TcpListener::bind(&listen).await.map_err(|error| {
         format!("cannot listen on {listen:?}: {error}; give --listen another HOST:PORT")
     })?;
     let address = listener.local_addr()?;
     tracing::info!(%address, "listening");
     let url = format!("http://{address}{}", base.root_href());
-    let site = Arc::new(Site { base, files: SetOnce::new() });
+    let site = Arc::new(Site { base, access, files: SetOnce::new() });
     let (stop_accepting, stopped) = oneshot::channel::<()>();
     let stopped = async { _ = stopped.await };
     let accepting = tokio::spawn(server::accept(listener, server::router(site.clone()), stopped));

@@ -23,6 +23,9 @@ pub(super) fn entry(path: Path, node: Node, locks: Vec<Lock>) -> Entry {
         modified: system_time(node.modified),
         created: system_time(node.created),
         etag: node.etag(),
+        lineage: node.lineage(),
+        added_by: node.added_by,
+        read_only: false,
         owner: node.owner,
         group: node.group,
         hidden: node.hidden,
@@ -73,8 +76,10 @@ pub(super) fn new_node(
         etag: env.number(),
         created: now,
         modified: now,
+        added_by: body.as_ref().and(conditions.added_by()),
         body,
-        owner: conditions.user.clone(),
+        owner: conditions.standing.owner.clone(),
+        group: conditions.standing.group.clone(),
         ..Node::default()
     }
 }

@@ -81,6 +81,11 @@ impl Guard {
     /// Checks conditions alone.
     pub fn examine(&self, site: &Site, node: Option<&Node>, now: Millis) -> Result<Self> {
         if site.path == self.subject {
+            // First, so that no condition can be used to learn about another's file.
+            self.require_unfinished(site, node, |node| {
+                let held = |lock: &Lock| lock.user == self.conditions.user;
+                node.size() == 0 || site.locks(Some(node), now).iter().any(held)
+            })?;
             self.check_validators(node)?;
         }
         let mut rest = self.clone();
@@ -95,6 +100,23 @@ impl Guard {
             }
         }
         Ok(rest)
+    }
+
+    /// Who may only add files may touch none but their own, and that only while it is `unfinished`.
+    /// Desktop clients make an empty file, lock it, fill it and set its times, in separate requests.
+    pub fn require_unfinished(
+        &self,
+        site: &Site,
+        node: Option<&Node>,
+        unfinished: impl Fn(&Node) -> bool,
+    ) -> Result<()> {
+        match (node, self.conditions.added_by()) {
+            (Some(node), own @ Some(_)) if node.added_by != own || !unfinished(node) => {
+                let message = format!("{} exists, and the upload grant only adds files", site.path);
+                Err(Error::new(ErrorKind::Denied, message))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// For a write on the way to the subject, to which only the submitted tokens matter.

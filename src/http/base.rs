@@ -19,6 +19,8 @@ struct Base {
     path: Path,
     /// Encoded, with no slash at the end.
     href: String,
+    /// Below a link, `-` is a name like any other.
+    all_files: bool,
 }
 
 /// What a URL names.
@@ -47,6 +49,13 @@ impl BasePath {
             href.push('/');
         }
         href
+    }
+
+    /// A second root folder, at `names` below `/-/`.
+    pub(crate) fn nested(&self, names: &Path, all_files: bool) -> Self {
+        let reserved = Path::from_names([RESERVED]).expect("it is a valid name");
+        let path = self.path().followed_by(&reserved).followed_by(names);
+        Self(Arc::new(Base { href: Self::default().href(&path, false), path, all_files }))
     }
 
     pub(crate) fn root_href(&self) -> String {
@@ -90,7 +99,9 @@ impl BasePath {
         }
         let names = names.collect::<Result<Vec<_>, _>>()?;
         Ok(match names.first() {
-            Some(first) if first == RESERVED => Place::Reserved(Path::from_names(&names[1..])?),
+            Some(first) if first == RESERVED && !self.0.all_files => {
+                Place::Reserved(Path::from_names(&names[1..])?)
+            }
             _ => Place::File(Path::from_names(names)?),
         })
     }
@@ -104,7 +115,7 @@ impl FromStr for BasePath {
         let path = text.parse()?;
         let mut href = String::new();
         push_names(&mut href, &path);
-        Ok(Self(Arc::new(Base { path, href })))
+        Ok(Self(Arc::new(Base { path, href, all_files: false })))
     }
 }
 

@@ -21,12 +21,14 @@ pub(crate) use self::{
     problem::Problem,
     query::Query,
 };
-use crate::{Conditions, FileService, Path, service::StateList};
+use crate::{Conditions, FileService, Path, access::Caller, service::StateList};
 
 /// One request for a path, without its body.
 pub(crate) struct Call {
     /// The file system as this caller sees it.
     pub files: Arc<dyn FileService>,
+    /// Who it is and what it may do, for showing that. `files` does the enforcing.
+    pub caller: Arc<Caller>,
     pub path: Path,
     pub base: BasePath,
     pub query: Query,
@@ -34,6 +36,10 @@ pub(crate) struct Call {
     pub state_lists: Vec<StateList>,
     pub parts: Parts,
 }
+
+/// In a response's extensions, for the access log: who was signed in.
+#[derive(Clone)]
+pub(crate) struct UserName(pub Arc<str>);
 
 /// WebDAV's `Depth`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -72,7 +78,7 @@ impl Call {
             if_none_match: tags::parse(headers.get_all(header::IF_NONE_MATCH)),
             if_unmodified_since: self.date(header::IF_UNMODIFIED_SINCE)?,
             lists: self.state_lists.clone(),
-            user: None,
+            ..Conditions::default()
         })
     }
 

@@ -35,6 +35,11 @@ impl Problem {
         &self.detail
     }
 
+    /// That of the file system's error, if that is where it came from.
+    pub(crate) fn kind(&self) -> Option<ErrorKind> {
+        self.cause.as_ref().map(|cause| cause.kind())
+    }
+
     /// Where the lock that stands in the way was taken, and whether that is a folder.
     pub(crate) fn locked_entry(&self) -> Option<&(Path, bool)> {
         self.cause.as_ref()?.locked_entry()
@@ -69,6 +74,7 @@ fn classify(kind: ErrorKind) -> (StatusCode, &'static str) {
         ErrorKind::Locked => (StatusCode::LOCKED, "locked"),
         ErrorKind::Conflict => (StatusCode::CONFLICT, "conflict"),
         ErrorKind::Forbidden => (StatusCode::FORBIDDEN, "forbidden"),
+        ErrorKind::Denied => (StatusCode::FORBIDDEN, "denied"),
         ErrorKind::InvalidInput => (StatusCode::BAD_REQUEST, "invalid_input"),
         ErrorKind::DigestMismatch => (StatusCode::BAD_REQUEST, "digest_mismatch"),
         ErrorKind::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),

@@ -41,7 +41,7 @@ struct VersionJson<'a> {
     entry: EntryJson<'a>,
 }
 
-struct Time(SystemTime);
+pub(super) struct Time(pub SystemTime);
 
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
@@ -109,10 +109,14 @@ pub(super) fn summary(Summary { files, directories, bytes }: Summary) -> Respons
     document(&serde_json::json!({ "files": files, "directories": directories, "bytes": bytes }))
 }
 
-fn document(value: &impl Serialize) -> Response {
+pub(super) fn document(value: &impl Serialize) -> Response {
     let mut text = Vec::new();
     write(&mut text, value);
     respond(text)
+}
+
+pub(super) fn without_bom(body: &[u8]) -> &[u8] {
+    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
 }
 
 pub(super) fn write(text: &mut Vec<u8>, value: &impl Serialize) {

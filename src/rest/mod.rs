@@ -8,6 +8,7 @@ mod modified;
 mod patch;
 mod ranges;
 mod read;
+pub(crate) mod shares;
 mod tree;
 mod upload;
 

@@ -42,7 +42,7 @@ fn require_json(call: &Call) -> Result<(), Problem> {
 }
 
 fn parse(body: &[u8]) -> Result<Patch, Problem> {
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let body = json::without_bom(body);
     let members: Map<String, Value> = serde_json::from_slice(body).map_err(|error| {
         Problem::bad_request(format!("the body is not a JSON object in UTF-8: {error}"))
     })?;
@@ -94,7 +94,7 @@ fn line(value: Value) -> Result<Option<String>, &'static str> {
     }
 }
 
-fn time(text: &str) -> Option<SystemTime> {
+pub(super) fn time(text: &str) -> Option<SystemTime> {
     let time = SystemTime::try_from(text.parse::<jiff::Timestamp>().ok()?).ok()?;
     (time >= SystemTime::UNIX_EPOCH).then_some(time)
 }

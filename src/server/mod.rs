@@ -1,5 +1,6 @@
 //! The HTTP server: its connections, and which protocol answers each request.
 
+mod entrance;
 mod exchange;
 mod routes;
 mod socket;
@@ -83,11 +84,13 @@ async fn serve(
     watcher: Watcher,
 ) -> Result<(), BoxError> {
     stream.set_nodelay(true)?;
+    let peer = stream.peer_addr()?;
     let (line, used) = (RequestLine::default(), Arc::new(AtomicBool::new(false)));
     let socket = TokioIo::new(Socket::new(stream, line.clone()));
     let service = hyper::service::service_fn({
         let used = used.clone();
-        move |request| {
+        move |mut request: hyper::Request<_>| {
+            request.extensions_mut().insert(axum::extract::ConnectInfo(peer));
             used.store(true, Relaxed);
             exchange::run(router.clone(), line.clone(), request)
         }

@@ -12,10 +12,12 @@ use axum::{
 use tokio::sync::SetOnce;
 use tower_http::{catch_panic::CatchPanicLayer, set_header::SetResponseHeaderLayer};
 
+use super::entrance::{Entrance, Visit};
 use super::table::{self, FILES, Handler};
 use crate::{
     Error, FileService, Path,
-    http::{BasePath, Call, Place, Problem, Query},
+    access::{Access, redact},
+    http::{BasePath, Place, Problem},
     webdav,
 };
 
@@ -25,6 +27,7 @@ const OPENING_PATIENCE: Duration = Duration::from_secs(10);
 /// What is served, and where.
 pub(crate) struct Site {
     pub base: BasePath,
+    pub access: Arc<Access>,
     /// Unset while the store is being opened. Liveness must not depend on the store, so the
     /// server listens before that.
     pub files: SetOnce<Arc<dyn FileService>>,
@@ -39,28 +42,37 @@ pub(crate) fn router(site: Arc<Site>) -> Router {
 async fn files(State(site): State<Arc<Site>>, request: Request) -> Response {
     let (parts, body) = request.into_parts();
     let (method, uri) = (parts.method.clone(), parts.uri.clone());
-    let mut response = dispatch(&site, parts, body).await.unwrap_or_else(|problem| {
+    let mut visit = Visit::new(&site);
+    let answer = dispatch(&site, &mut visit, parts, body).await;
+    let mut response = answer.unwrap_or_else(|problem| {
         if problem.status().is_server_error() {
             let (status, detail) = (problem.status().as_u16(), problem.detail());
-            tracing::error!(%method, path = uri.path(), status, detail, "request failed");
+            tracing::error!(%method, path = &*redact(uri.path()), status, detail, "request failed");
         }
-        webdav::render_problem(problem, &method, &site.base)
+        webdav::render_problem(visit.explain(problem), &method, &visit.base)
     });
+    visit.sign(&mut response);
     if response.status() == StatusCode::METHOD_NOT_ALLOWED {
         response
             .headers_mut()
             .entry(header::ALLOW)
             .or_insert_with(|| table::verbs_except(FILES, &method));
     }
-    tracing::debug!(%method, path = uri.path(), status = response.status().as_u16(), "request");
+    tracing::debug!(%method, path = &*redact(uri.path()), status = response.status().as_u16(), "request");
     response
 }
 
-async fn dispatch(site: &Site, parts: Parts, body: Body) -> Result<Response, Problem> {
+async fn dispatch(
+    site: &Site,
+    visit: &mut Visit,
+    parts: Parts,
+    body: Body,
+) -> Result<Response, Problem> {
     let (template, path) = match site.locate(&parts)? {
         Place::File(path) => (FILES, path),
         Place::Above(path) => {
-            return webdav::serve_ancestor(site.call(path, &[], parts).await?, body).await;
+            let call = visit.enter(site, Entrance::Above, path, &[], parts).await?;
+            return webdav::serve_ancestor(call, body).await;
         }
         Place::Reserved(names) => table::own_template(&names).ok_or_else(|| no_route(&parts))?,
         Place::Outside => open_route_at_top(&parts).ok_or_else(|| {
@@ -68,10 +80,17 @@ async fn dispatch(site: &Site, parts: Parts, body: Body) -> Result<Response, Pro
             Problem::new(StatusCode::NOT_FOUND, detail)
         })?,
     };
-    let route = table::route(template, &parts.method)?;
-    match route.handler {
-        Handler::Open(answer) => answer(site).await,
-        Handler::Call(answer) => answer(site.call(path, route.options, parts).await?, body).await,
+    let mut route = table::route(template, &parts.method)?;
+    let mut entrance = if template == FILES { Entrance::Front } else { Entrance::Staff };
+    loop {
+        match route.handler {
+            Handler::Open(answer) => return answer(site).await,
+            Handler::Call(answer) => {
+                let call = visit.enter(site, entrance, path, route.options, parts).await?;
+                return answer(call, body).await;
+            }
+            Handler::Files(by) => (route, entrance) = (table::route(FILES, &parts.method)?, by),
+        }
     }
 }
 
@@ -116,23 +135,7 @@ impl Site {
         }
     }
 
-    async fn call(
-        &self,
-        path: Path,
-        options: &'static [&'static str],
-        parts: Parts,
-    ) -> Result<Call, Problem> {
-        Ok(Call {
-            state_lists: webdav::parse_if(&parts.headers, &path, &self.base)?,
-            files: self.files().await?,
-            base: self.base.clone(),
-            query: Query::parse(parts.uri.query(), options),
-            path,
-            parts,
-        })
-    }
-
-    async fn files(&self) -> Result<Arc<dyn FileService>, Error> {
+    pub(super) async fn files(&self) -> Result<Arc<dyn FileService>, Error> {
         if let Some(files) = self.files.get() {
             return Ok(files.clone());
         }

@@ -8,10 +8,12 @@ use axum::{
 use futures_util::future::BoxFuture;
 
 use super::Site;
+use super::entrance::Entrance;
 use crate::{
     Path,
     http::{Call, Problem},
-    rest, webdav,
+    rest::{self, shares},
+    webdav,
 };
 
 /// The template of the routes that act on files and folders.
@@ -19,7 +21,7 @@ pub(super) const FILES: &str = "/{path}";
 
 /// One verb on one URL template.
 pub struct Route {
-    /// In capitals.
+    /// In capitals, or `*` for a prefix below which every route of `/{path}` is served again.
     pub method: &'static str,
     /// Below the base path. `{path}` stands for any number of names, another `{word}` for one.
     pub path: &'static str,
@@ -35,8 +37,10 @@ pub(super) enum Handler {
     /// Asks for no credentials. It is also served at the top, so a probe need not know the base path.
     Open(fn(&Site) -> Answer<'_>),
     /// Acts through the file system as the caller sees it. `Call::path` is what the template's
-    /// variables matched.
+    /// variables matched. Below `/-/` it is for users only, once there are any.
     Call(fn(Call, Body) -> Answer<'static>),
+    /// Serves every route of `/{path}` again, below a prefix.
+    Files(Entrance),
 }
 
 const VIEWS: &[&str] =
@@ -66,6 +70,11 @@ pub const ROUTES: &[Route] = &[
     own("HEAD", "/-/health", Handler::Open(health)),
     own("GET", "/-/ready", Handler::Open(ready)),
     own("HEAD", "/-/ready", Handler::Open(ready)),
+    own("POST", "/-/shares", Handler::Call(|call, body| Box::pin(shares::create(call, body)))),
+    own("GET", "/-/shares", Handler::Call(|call, _| Box::pin(shares::list(call)))),
+    own("DELETE", "/-/shares/{id}", Handler::Call(|call, _| Box::pin(shares::revoke(call)))),
+    own("*", "/-/s/{secret}/{path}", Handler::Files(Entrance::Link)),
+    own("*", "/-/private/{path}", Handler::Files(Entrance::Private)),
 ];
 
 const fn file(
@@ -108,7 +117,7 @@ pub(super) fn own_template(names: &Path) -> Option<(&'static str, Path)> {
 
 pub(super) fn route(template: &str, method: &Method) -> Result<&'static Route, Problem> {
     let routes = || ROUTES.iter().filter(|route| route.path == template);
-    routes().find(|route| method == route.method).ok_or_else(|| {
+    routes().find(|route| method == route.method || route.method == "*").ok_or_else(|| {
         let verbs = verbs_except(template, method);
         let detail = format!("{method} is not allowed here; see Allow");
         Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail).with_header(header::ALLOW, verbs)

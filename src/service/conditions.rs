@@ -20,6 +20,21 @@ pub struct Conditions {
     pub(crate) lists: Vec<StateList>,
     /// Who acts: lock tokens count only for the user who took the lock.
     pub(crate) user: Option<String>,
+    pub(crate) standing: Standing,
+}
+
+/// What follows from who acts. The default limits nothing and records nothing.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Standing {
+    /// Of new entries.
+    pub owner: Option<String>,
+    pub group: Option<String>,
+    /// The name must be free, or hold a file that this user added so and has not finished.
+    pub adds_only: bool,
+    /// A missing folder on the way is made only at this depth or below.
+    pub makes_parents_from: usize,
+    /// Others' locks that were taken at this depth or below may be ended.
+    pub breaks_locks_from: Option<usize>,
 }
 
 /// A set of ETags.
@@ -65,6 +80,11 @@ impl Tags {
 }
 
 impl Conditions {
+    /// The mark on a file that is written by someone who may only add files.
+    pub(crate) fn added_by(&self) -> Option<String> {
+        self.standing.adds_only.then(|| self.user.clone().unwrap_or_default())
+    }
+
     pub(crate) fn submitted_tokens(&self) -> impl Iterator<Item = Uuid> {
         self.lists.iter().flat_map(|list| &list.terms).filter_map(|term| match term.state {
             State::LockToken(token) => Some(token),

@@ -42,6 +42,39 @@ pub struct Entry {
     pub(crate) properties: Vec<Property>,
     /// The locks in force here: its own, and those of infinite depth above it.
     pub(crate) locks: Vec<Lock>,
+    /// Like `id`, but it also stays when another file is moved or copied over this one.
+    pub(crate) lineage: Uuid,
+    /// Who wrote it last, if they could only add files. Empty for an anonymous caller.
+    pub(crate) added_by: Option<String>,
+    /// The caller can neither change nor lock it.
+    pub(crate) read_only: bool,
+}
+
+impl Entry {
+    /// A folder of which nothing is told but its path.
+    pub(crate) fn bare_folder(path: Path) -> Self {
+        Self {
+            id: Uuid::nil(),
+            path,
+            directory: true,
+            size: 0,
+            modified: SystemTime::UNIX_EPOCH,
+            created: SystemTime::UNIX_EPOCH,
+            owner: None,
+            group: None,
+            hidden: false,
+            content_type: None,
+            etag: String::new(),
+            sha256: None,
+            attributes: BTreeMap::new(),
+            legacy_checksums: None,
+            properties: Vec::new(),
+            locks: Vec::new(),
+            lineage: Uuid::nil(),
+            added_by: None,
+            read_only: true,
+        }
+    }
 }
 
 /// Kept only for uploads that ask for them, since they cost more than the upload itself.
@@ -72,7 +105,7 @@ pub(crate) struct Property {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Lock {
-    /// Submitted as `urn:uuid:TOKEN`.
+    /// Submitted as `urn:uuid:TOKEN`. Nil for a caller who may not know it.
     pub(crate) token: Uuid,
     pub(crate) root: Path,
     pub(crate) root_is_directory: bool,

@@ -12,5 +12,8 @@ pub(crate) const MAX_LOCKS_PER_ENTRY: usize = 32;
 pub(crate) const MAX_LOCK_OWNER_BYTES: usize = 1024;
 pub(crate) const MAX_LOCK_TIME: Duration = Duration::from_secs(3600);
 pub(crate) const MAX_KEPT_VERSIONS: usize = 1000;
+pub(crate) const MAX_SHARES: usize = 16_384;
+pub(crate) const MAX_SHARES_PER_USER: usize = 1000;
+pub(crate) const MAX_SHARE_PATH_BYTES: usize = 2048;
 /// The end of the year 9999, past which no date format of HTTP or RFC 3339 goes.
 pub(crate) const MAX_UNIX_SECONDS: u64 = 253_402_300_799;

@@ -5,6 +5,7 @@ mod entry;
 pub(crate) mod limits;
 mod options;
 mod path;
+mod share;
 
 use std::{fmt, ops::Range, sync::Arc, time::Duration};
 
@@ -21,11 +22,13 @@ pub use self::{
         MkdirOptions, OpenOptions, Patch, TransferOptions,
     },
     path::Path,
+    share::Share,
 };
 pub(crate) use self::{
-    conditions::{State, StateList, StateTerm},
+    conditions::{Standing, State, StateList, StateTerm},
     entry::{LegacyChecksums, Property, PropertyName},
     path::Name,
+    share::ShareAccess,
 };
 use crate::{ErrorKind, Result};
 
@@ -118,13 +121,29 @@ pub trait FileService: Sealed + Send + Sync {
         conditions: Conditions,
     ) -> Result<Lock>;
 
-    /// Ends a lock. Fails with `Conflict` unless it covers `path`, and `Forbidden` if it is another user's.
+    /// Ends a lock. Fails with `Conflict` unless it covers `path`, and `Denied` if it is another user's.
     #[doc(hidden)]
     async fn unlock(&self, path: &Path, token: Uuid, conditions: Conditions) -> Result<()>;
 
     /// Checks conditions without writing, for a read that carries WebDAV's `If`.
     #[doc(hidden)]
     async fn check(&self, path: &Path, conditions: Conditions) -> Result<()>;
+
+    /// Stores a link, bound to the entry that has its path now.
+    #[doc(hidden)]
+    async fn create_share(&self, share: Share) -> Result<Share>;
+
+    /// A link, unless it has expired or was revoked.
+    #[doc(hidden)]
+    async fn share(&self, id: Uuid) -> Result<Option<Share>>;
+
+    /// All such links, the oldest first.
+    #[doc(hidden)]
+    async fn shares(&self) -> Result<Vec<Share>>;
+
+    /// Ends a link.
+    #[doc(hidden)]
+    async fn revoke_share(&self, id: Uuid) -> Result<()>;
 
     /// Succeeds if the store answers now.
     async fn ready(&self) -> Result<()>;

@@ -130,6 +130,10 @@ impl Path {
         Self(self.0[..depth].to_vec())
     }
 
+    pub(crate) fn followed_by(&self, rest: &Self) -> Self {
+        Self([&self.0[..], &rest.0].concat())
+    }
+
     /// What is left without the first `depth` names.
     pub(crate) fn below(&self, depth: usize) -> Self {
         Self(self.0.iter().skip(depth).cloned().collect())

@@ -40,10 +40,11 @@ pub(crate) enum Section {
     References = 8,
     Work = 9,
     Locks = 10,
+    Shares = 11,
 }
 
 impl Section {
-    pub(crate) const ALL: [Self; 10] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::Entries,
         Self::Inline,
         Self::History,
@@ -54,6 +55,7 @@ impl Section {
         Self::References,
         Self::Work,
         Self::Locks,
+        Self::Shares,
     ];
 
     pub(crate) fn key(self, name: impl Into<String>) -> Key {

@@ -1,13 +1,10 @@
 //! The URLs above the base path, which Windows and GNOME probe before they mount.
 
-use std::{collections::BTreeMap, time::SystemTime};
-
 use axum::{body::Body, response::Response};
-use uuid::Uuid;
 
 use super::{errors::finite_depth, multistatus, not_allowed, options, selection::Selection};
 use crate::{
-    Entry, Path,
+    Entry,
     http::{BasePath, Call, Depth, Problem},
 };
 
@@ -32,30 +29,8 @@ async fn propfind(call: Call, body: Body) -> Result<Response, Problem> {
     let selection = Selection::receive(body).await?;
     let (mut out, url_space) = (multistatus::start(), BasePath::default());
     for depth in first..=last.min(base.depth()) {
-        let folder = bare_folder(base.prefix(depth));
+        let folder = Entry::bare_folder(base.prefix(depth));
         selection.push(&mut out, &url_space.href(&folder.path, true), &folder, &url_space);
     }
     Ok(multistatus::respond(out + multistatus::END))
-}
-
-/// A folder that is in no store.
-pub(super) fn bare_folder(path: Path) -> Entry {
-    Entry {
-        id: Uuid::nil(),
-        path,
-        directory: true,
-        size: 0,
-        modified: SystemTime::UNIX_EPOCH,
-        created: SystemTime::UNIX_EPOCH,
-        owner: None,
-        group: None,
-        hidden: false,
-        content_type: None,
-        etag: String::new(),
-        sha256: None,
-        attributes: BTreeMap::new(),
-        legacy_checksums: None,
-        properties: Vec::new(),
-        locks: Vec::new(),
-    }
 }

@@ -148,6 +148,7 @@ impl Live {
             Self::CreationDate => {
                 push_display(out, humantime::format_rfc3339_seconds(entry.created));
             }
+            Self::SupportedLock if entry.read_only => {}
             Self::SupportedLock => out.push_str(SUPPORTED_LOCKS),
             Self::LockDiscovery => {
                 entry.locks.iter().for_each(|lock| push_active_lock(out, lock, base));

@@ -52,9 +52,13 @@ pub(super) fn push_active_lock(out: &mut String, lock: &Lock, base: &BasePath) {
         "<D:timeout>Second-",
         // Rounded up, so that a new lock shows the time that was asked for.
         &left.as_millis().div_ceil(1000).to_string(),
-        "</D:timeout><D:locktoken><D:href>",
-        &format_token(lock.token),
-        "</D:href></D:locktoken><D:lockroot><D:href>",
+        "</D:timeout>",
+    ]);
+    if !lock.token.is_nil() {
+        out.extend(["<D:locktoken><D:href>", &format_token(lock.token), "</D:href></D:locktoken>"]);
+    }
+    out.extend([
+        "<D:lockroot><D:href>",
         &base.href(&lock.root, lock.root_is_directory),
         "</D:href></D:lockroot></D:activelock>",
     ]);

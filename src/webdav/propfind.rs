@@ -9,6 +9,7 @@ use futures_util::{
 use super::{errors::finite_depth, multistatus, selection::Selection};
 use crate::{
     Entry, ListOptions, Listing, Result,
+    access::redact,
     http::{BasePath, Call, Depth, Problem, percent_encode},
 };
 
@@ -45,7 +46,7 @@ async fn streamed(mut answer: Answer) -> Result<Response> {
             return Ok(None);
         }
         let piece = answer.next_piece().await.inspect_err(|error| {
-            tracing::error!(path = answer.folder_href, %error, "a listing broke off");
+            tracing::error!(path = &*redact(&answer.folder_href), %error, "a listing broke off");
         })?;
         Ok(Some((piece, answer)))
     });
@@ -129,13 +130,14 @@ mod tests {
     use axum::http::StatusCode;
 
     use super::*;
-    use crate::{Error, ErrorKind, Path, webdav::ancestors::bare_folder};
+    use crate::{Error, ErrorKind, Path};
 
     /// A folder of `count` entries, whose listing then fails if there is a `fault`.
     fn answer(count: usize, fault: Option<Error>) -> Answer {
-        let entries = (0..count).map(|n| Ok(bare_folder(Path::root().join(&n.to_string())?)));
+        let entries =
+            (0..count).map(|n| Ok(Entry::bare_folder(Path::root().join(&n.to_string())?)));
         let entries = stream::iter(entries.chain(fault.map(Err))).boxed();
-        let listing = Listing { folder: bare_folder(Path::root()), entries };
+        let listing = Listing { folder: Entry::bare_folder(Path::root()), entries };
         Answer::new(listing, Selection::Only(Vec::new()), BasePath::default())
     }
 

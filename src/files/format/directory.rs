@@ -81,12 +81,22 @@ pub(crate) struct Node {
     pub properties: Vec<Property>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub locks: Vec<StoredLock>,
+    /// The lineage of the file that this one was moved or copied over. Links follow it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub succeeds: Option<Uuid>,
+    /// Who wrote it last, if they could only add files.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub added_by: Option<String>,
     /// A copied or restored folder, whose partition took writes before this link was made.
     #[serde(default, skip_serializing_if = "is_default")]
     pub prebuilt: bool,
 }
 
 impl Node {
+    pub fn lineage(&self) -> Uuid {
+        self.succeeds.unwrap_or(self.id)
+    }
+
     pub fn is_directory(&self) -> bool {
         self.body.is_none()
     }

@@ -19,7 +19,7 @@ use crate::{Error, Result};
 /// Decides every change to the shape of the folder tree. The root's entry is its one entry, named "".
 pub(crate) const NAMESPACE: Uuid = Uuid::from_u128(1);
 pub(crate) const ROOT: Uuid = Uuid::from_u128(2);
-/// The partitions of the work queue. The first few also index locks.
+/// The partitions of the work queue and of share links. The first few also index locks.
 pub(crate) const SHARDS: u8 = 16;
 pub(crate) const LOCK_SHARDS: u8 = 4;
 

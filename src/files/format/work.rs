@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Held, LOCK_SHARDS, Millis, Reference, Ticket, is_default, shard, sortable};
+use super::{Held, LOCK_SHARDS, Millis, Reference, SHARDS, Ticket, is_default, shard, sortable};
 use crate::{
     Path,
+    service::Share,
     store::{Key, Section},
 };
 
@@ -109,6 +110,8 @@ pub(crate) enum Task {
     Release(Reference),
     /// Drops this row of the same shard's `Locks`, if it has expired.
     ExpireHint(String),
+    /// Drops this link, if it has expired.
+    ExpireShare(Uuid),
 }
 
 /// A row of a shard's `Locks`: there may be a lock at `root`. It is written before the lock is.
@@ -130,5 +133,27 @@ impl LockHint {
     /// Begins the name of every hint at or below `root`.
     pub fn prefix(root: &Path) -> String {
         root.segments().iter().flat_map(|name| [name.key(), "/"]).collect()
+    }
+}
+
+/// A row of a shard's `Shares`, named by the link's id.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredShare {
+    pub share: Share,
+    /// The row of the same shard's `Work` that drops it, if it expires.
+    pub job: Option<String>,
+}
+
+impl StoredShare {
+    pub fn shard(id: Uuid) -> Uuid {
+        shard(id.as_bytes()[15] % SHARDS)
+    }
+
+    pub fn key(id: Uuid) -> Key {
+        Section::Shares.key(id.to_string())
+    }
+
+    pub fn has_expired(&self, now: Millis) -> bool {
+        self.share.expires.is_some_and(|expires| expires <= now)
     }
 }

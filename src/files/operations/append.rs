@@ -201,7 +201,7 @@ impl Core {
                 }
                 guard.admit(site, Some(&old), Touch::Content, draft.now)?;
                 draft.redeem(ticket)?;
-                let mut node = Node { body: Some(body.clone()), ..old.clone() };
+                let mut node = Node { body: Some(body.clone()), added_by: None, ..old.clone() };
                 if body.size != built_on.size {
                     (node.etag, node.modified) = (draft.env.number(), draft.now);
                 }

@@ -16,6 +16,7 @@ use crate::{
         ledger::Stop,
         resolve::Folder,
     },
+    service::Standing,
 };
 
 impl Core {
@@ -60,12 +61,18 @@ impl Core {
     /// `original` with an identity of its own. It still names the original's content.
     pub(super) fn twin(&self, original: Node, conditions: &Conditions) -> Node {
         let env = &self.ledger.env;
-        let owner = conditions.user.clone().or(original.owner);
+        let (owner, group) = match &conditions.standing {
+            Standing { owner: None, .. } => (original.owner, original.group),
+            Standing { owner, group, .. } => (owner.clone(), group.clone()),
+        };
         Node {
             id: env.id(),
             etag: env.number(),
             created: env.now(),
             owner,
+            group,
+            succeeds: None,
+            added_by: None,
             locks: Vec::new(),
             prebuilt: false,
             ..original

@@ -141,6 +141,7 @@ impl Core {
                     None => new_node(draft.env, &site.path, Some(body.clone()), &upload.conditions),
                 };
                 node.modified = upload.modified.unwrap_or(draft.now);
+                node.added_by = upload.conditions.added_by();
                 node.content_type = upload.content_type.clone();
                 let created = old.is_none();
                 draft.put_inline_of(&node, &data);
@@ -173,6 +174,7 @@ fn admit(guard: &Guard, site: &Site, old: Option<&Node>, now: Millis) -> Result<
     if old.is_some_and(Node::is_directory) {
         return Err(is_directory(&site.path));
     }
+    guard.require_unfinished(site, old, |old| old.size() == 0)?;
     guard
         .admit(site, old, if old.is_some() { Touch::Content } else { Touch::Membership }, now)
         .map(drop)

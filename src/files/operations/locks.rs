@@ -122,9 +122,10 @@ impl Core {
             .into_iter()
             .find(|lock| lock.token == token)
             .ok_or_else(unknown)?;
-        if !guard.may_use(&lock) {
+        let breaks_from = guard.conditions.standing.breaks_locks_from;
+        if !guard.may_use(&lock) && breaks_from.is_none_or(|depth| lock.root.depth() < depth) {
             return Err(Error::new(
-                ErrorKind::Forbidden,
+                ErrorKind::Denied,
                 format!("the lock on {} is another user's", lock.root),
             ));
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::already_exists;
 use crate::{
-    Conditions, Entry, ErrorKind, MkdirOptions, Path, Result,
+    Conditions, Entry, Error, ErrorKind, MkdirOptions, Path, Result,
     files::{
         Core,
         describe::new_node,
@@ -42,6 +42,10 @@ impl Core {
             match self.look(&parent).await?.ok_or(Stop::Outdated)? {
                 (_, Some(node)) if node.is_directory() => {}
                 (_, Some(_)) => return Err(parent_missing(&path.prefix(depth + 1)).into()),
+                (_, None) if depth < conditions.standing.makes_parents_from => {
+                    let message = format!("{parent} does not exist, and no grant covers making it");
+                    return Err(Error::new(ErrorKind::Denied, message).into());
+                }
                 (site, None) => match self.link_folder(&site, guard.for_tokens_only()).await {
                     Err(Stop::Failed(error)) if error.kind() == ErrorKind::AlreadyExists => {
                         return Err(Stop::Outdated);

@@ -10,6 +10,7 @@ mod locks;
 mod mkdir;
 mod open;
 mod rename;
+mod shares;
 mod transfer;
 mod update;
 mod versions;
@@ -26,7 +27,7 @@ use crate::{
     service::{
         AppendOptions, ByteStream, Conditions, CreateOptions, DeleteOptions, Entry, File,
         FileService, ListOptions, Listing, Lock, LockOptions, MkdirOptions, OpenOptions, Patch,
-        Path, Sealed, Summary, TransferOptions, Version, Written,
+        Path, Sealed, Share, Summary, TransferOptions, Version, Written,
     },
     store::Freshness,
 };
@@ -124,6 +125,22 @@ impl FileService for FileSystem {
         let (site, node) = core.look(path).await?.ok_or_else(|| not_found(path))?;
         let guard = core.guard(&Arc::new(conditions), path, None).await?;
         guard.examine(&site, node.as_ref(), core.now()).map(drop)
+    }
+
+    async fn create_share(&self, share: Share) -> Result<Share> {
+        self.serving().create_share(share).await
+    }
+
+    async fn share(&self, id: Uuid) -> Result<Option<Share>> {
+        self.serving().share(id).await
+    }
+
+    async fn shares(&self) -> Result<Vec<Share>> {
+        self.serving().shares().await
+    }
+
+    async fn revoke_share(&self, id: Uuid) -> Result<()> {
+        self.serving().revoke_share(id).await
     }
 
     async fn ready(&self) -> Result<()> {

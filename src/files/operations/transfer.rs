@@ -143,6 +143,12 @@ impl Landing {
             modified: self.modified.unwrap_or(node.modified),
             // Locks stay with the name: an editor who saves by renaming keeps its lock.
             locks: old.as_ref().map(|old| old.locks.clone()).unwrap_or_default(),
+            // So do links, from one file to the next.
+            succeeds: match &old {
+                Some(old) if !old.is_directory() && !node.is_directory() => Some(old.lineage()),
+                _ => node.succeeds,
+            },
+            added_by: None,
             ..node.clone()
         };
         if !inline.is_empty() {

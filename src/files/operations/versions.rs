@@ -120,7 +120,7 @@ impl Core {
                             let message = format!("{path} exists; move it out of the way before restoring this version");
                             return Err(Stop::Failed(Error::new(ErrorKind::Conflict, message)));
                         }
-                        (node.id, node.locks) = (present.id, present.locks.clone());
+                        (node.id, node.succeeds, node.locks) = (present.id, present.succeeds, present.locks.clone());
                     }
                     node.prebuilt = node.is_directory();
                     // The two change places, even on a server that would itself keep less.

@@ -189,6 +189,7 @@ impl Sweep<'_> {
         match job.task {
             Task::Visit(directory) => Box::pin(self.visit(directory, job.id)).await,
             Task::Release(reference) => self.step(self.core.release_reference(reference)).await,
+            Task::ExpireShare(id) => self.step(self.core.expire_share(id)).await,
             Task::ExpireHint(name) => {
                 let again = self.core.ledger.job(Task::ExpireHint(name.clone()));
                 let key = Section::Locks.key(name);

@@ -94,6 +94,11 @@ impl Survey {
             let finding = spot.finding(Kind::StrandedWork, detail);
             found.push(finding.remedy(Remedy::File(Task::ExpireHint(hint))));
         }
+        for id in take(&mut self.expiring_shares) {
+            let finding =
+                spot.finding(Kind::StrandedWork, format!("the link {id} would stay for ever"));
+            found.push(finding.remedy(Remedy::File(Task::ExpireShare(id))));
+        }
         let has_work = is_purging(&self.header)
             || [Section::Journal, Section::Claims, Section::Expiry]
                 .iter()

@@ -34,6 +34,7 @@ const SECTIONS: [Section; Section::ALL.len()] = [
     Section::Journal,
     Section::References,
     Section::Locks,
+    Section::Shares,
     Section::Work,
 ];
 
@@ -94,6 +95,7 @@ pub(super) struct Survey {
     expiries: BTreeSet<String>,
     marks: BTreeMap<String, Ticket>,
     hints: BTreeSet<String>,
+    expiring_shares: BTreeSet<Uuid>,
 }
 
 struct WantedInline {
@@ -185,6 +187,7 @@ impl Survey {
             expiries: BTreeSet::new(),
             marks: BTreeMap::new(),
             hints: BTreeSet::new(),
+            expiring_shares: BTreeSet::new(),
         }
     }
 

@@ -8,7 +8,7 @@ use crate::{
     Error, Result,
     files::format::{
         Claim, FollowUp, Held, History, Hold, Inline, Job, LockHint, NAMESPACE, Node, Purpose,
-        Receipt, Slot, Task, decode, expiry_key, split_sortable,
+        Receipt, Slot, StoredShare, Task, decode, expiry_key, split_sortable,
     },
     fsck::{
         content::{Holder, is_purging},
@@ -31,6 +31,9 @@ impl Survey {
             Section::Journal => self.receipt(name, value),
             Section::References => self.reference(name, value),
             Section::Locks => decode(value).map(|_: LockHint| _ = self.hints.insert(name.into())),
+            Section::Shares => decode(value).map(|StoredShare { share, .. }| {
+                self.expiring_shares.extend(share.expires.map(|_| share.id));
+            }),
             Section::Work => self.job(name, value),
         };
         if let Err(error) = taken {
@@ -162,6 +165,7 @@ impl Survey {
                 self.facts.extend([(job.id, Role::Queues), (partition, Role::Concerns)]);
             }
             Task::Release(reference) => self.note(Held::Content(reference), Role::Releases),
+            Task::ExpireShare(id) => _ = self.expiring_shares.remove(&id),
             Task::ExpireHint(hint) => _ = self.hints.remove(&hint),
         }
         Ok(())

@@ -1,0 +1,59 @@
+//! Whoever sent a request.
+
+use super::{Rights, grants::Grants};
+use crate::{Path, service::Share};
+
+/// A user, a visitor of a link, or nobody in particular. Its paths are those that it sees, which for
+/// a link's visitor begin at the link.
+#[derive(Debug, Default)]
+pub(crate) struct Caller {
+    /// A user's name, or `link:ID`. No user's name has a colon.
+    pub(super) name: Option<String>,
+    pub(super) groups: Vec<String>,
+    pub(super) grants: Grants,
+    pub(super) link: Option<Link>,
+}
+
+#[derive(Debug)]
+pub(super) struct Link {
+    pub share: Share,
+    /// Where the visitor's `/` really is: the shared folder, or the one that holds the shared file.
+    pub root: Path,
+}
+
+impl Caller {
+    /// For logs and pages: a user's name, `link:ID`, or `None` for an anonymous caller.
+    pub(crate) fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// What it may do at `path`. The file system enforces that; this is for showing it.
+    pub(crate) fn rights(&self, path: &Path) -> Rights {
+        self.grants.at(path)
+    }
+
+    /// Whether it has a right at `path` or somewhere below.
+    pub(crate) fn reaches(&self, path: &Path) -> bool {
+        self.rights(path) != Rights::NONE || self.passes_through(path)
+    }
+
+    /// Whether it came by a link.
+    pub(crate) fn is_visitor(&self) -> bool {
+        self.link.is_some()
+    }
+
+    /// For the visitor of a link to one file, that file.
+    pub(crate) fn linked_file(&self) -> Option<Path> {
+        let link = self.link.as_ref().filter(|link| !link.share.directory)?;
+        Some(link.share.path.below(link.root.depth()))
+    }
+
+    pub(super) fn passes_through(&self, folder: &Path) -> bool {
+        !self.grants.ways_down(folder).is_empty()
+    }
+
+    /// Its name, if it is a user.
+    pub(super) fn user(&self) -> Option<&str> {
+        self.name().filter(|_| self.link.is_none())
+    }
+}

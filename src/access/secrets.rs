@@ -1,0 +1,111 @@
+//! Passwords and tokens, and the hashes that are stored in their place.
+
+use std::sync::{Arc, LazyLock};
+
+use argon2::{
+    Algorithm, Argon2, Params,
+    password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
+};
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use tokio::sync::Semaphore;
+use uuid::Uuid;
+
+use crate::{Error, Result};
+
+const MAX_HASH_KIB: u32 = 256 * 1024;
+const MAX_HASH_PASSES: u32 = 16;
+const MAX_PASSWORD_BYTES: usize = 1024;
+
+/// A hash takes a core and 19 MiB, so however many wait, half the cores are left to other requests.
+static HASHING: LazyLock<Semaphore> = LazyLock::new(|| {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    Semaphore::new((cores / 2).clamp(1, 4))
+});
+
+/// A password's Argon2id hash.
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Password(Arc<str>);
+
+impl Password {
+    pub(crate) async fn hash(plain: &str) -> Result<Self> {
+        if !(1..=MAX_PASSWORD_BYTES).contains(&plain.len()) || plain.contains(char::is_control) {
+            return Err(Error::invalid(format!(
+                "a password must be one line of 1 to {MAX_PASSWORD_BYTES} bytes, not empty"
+            )));
+        }
+        let plain = plain.to_owned();
+        let hash = in_turn(move || Argon2::default().hash_password(plain.as_bytes())).await?;
+        let hash = hash.map_err(|error| Error::unavailable(format!("cannot hash: {error}")))?;
+        Ok(Self(hash.to_string().into()))
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub(super) async fn matches(&self, plain: &[u8]) -> Result<bool> {
+        let (hash, plain) = (self.0.clone(), plain.to_owned());
+        in_turn(move || Argon2::default().verify_password(&plain, &*hash).is_ok()).await
+    }
+}
+
+impl TryFrom<String> for Password {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let params = PasswordHash::new(&text)
+            .ok()
+            .filter(|hash| hash.algorithm == Algorithm::Argon2id.ident() && hash.hash.is_some())
+            .and_then(|hash| Params::try_from(&hash).ok())
+            .ok_or("the password is not an Argon2id hash; make one with `cassdav hash-password`")?;
+        if params.m_cost() > MAX_HASH_KIB || params.t_cost() > MAX_HASH_PASSES {
+            return Err("the password's hash asks for more than 256 MiB or 16 passes");
+        }
+        Ok(Self(text.into()))
+    }
+}
+
+async fn in_turn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    let turn = HASHING.acquire().await;
+    // The turn goes with the work, which runs on if its client hangs up.
+    let done = tokio::task::spawn_blocking(move || (work(), turn).0).await;
+    done.map_err(|_| Error::unavailable("the server is stopping"))
+}
+
+/// A token's SHA-256. A token is too random to be guessed, so its hash need not be slow.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Token([u8; 32]);
+
+impl Token {
+    const PREFIX: &str = "sha256:";
+
+    pub fn of(plain: &[u8]) -> Self {
+        Self(Sha256::digest(plain).into())
+    }
+}
+
+impl TryFrom<String> for Token {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let digest = text.strip_prefix(Self::PREFIX).and_then(|hex| hex::decode(hex).ok());
+        (digest.and_then(|digest| digest.try_into().ok()).map(Self))
+            .ok_or("a token is listed by its hash, the second line of `cassdav new-token`")
+    }
+}
+
+/// A token, and its hash as the users file has it.
+pub(crate) fn new_token() -> (String, String) {
+    let token = format!("cassdav_{}", random_text());
+    let hash = format!("{}{}", Token::PREFIX, hex::encode(Token::of(token.as_bytes()).0));
+    (token, hash)
+}
+
+/// 244 bits from the system's generator, as text that is safe in a URL.
+pub(super) fn random_text() -> String {
+    URL_SAFE_NO_PAD.encode([Uuid::new_v4().into_bytes(), Uuid::new_v4().into_bytes()].concat())
+}

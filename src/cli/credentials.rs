@@ -1,0 +1,35 @@
+//! `cassdav hash-password` and `cassdav new-token`.
+
+use std::{
+    io::{self, IsTerminal, Read, Write},
+    process::ExitCode,
+};
+
+use super::Outcome;
+use crate::access::{self, Password, password_line};
+
+const MAX_INPUT_BYTES: u64 = 8192;
+
+pub(super) async fn hash_password() -> Outcome {
+    let typed = read_password().map_err(|error| format!("cannot read the password: {error}"))?;
+    let hash = Password::hash(password_line(&typed)).await?;
+    writeln!(io::stdout(), "{}", hash.as_str())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn read_password() -> io::Result<String> {
+    if !io::stdin().is_terminal() {
+        return io::read_to_string(io::stdin().take(MAX_INPUT_BYTES));
+    }
+    let password = rpassword::prompt_password("Password: ")?;
+    if rpassword::prompt_password("Again: ")? != password {
+        return Err(io::Error::other("the two differ"));
+    }
+    Ok(password)
+}
+
+pub(super) fn new_token() -> Outcome {
+    let (token, hash) = access::new_token();
+    writeln!(io::stdout(), "{token}\n{hash}")?;
+    Ok(ExitCode::SUCCESS)
+}

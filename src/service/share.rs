@@ -1,0 +1,35 @@
+//! Share links, as they are stored.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::Path;
+
+/// A link to a file or a folder. Its JSON is part of the store's format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Share {
+    /// A hash of the link's secret.
+    pub(crate) id: Uuid,
+    pub(crate) path: Path,
+    pub(crate) access: ShareAccess,
+    /// `None` on a server without users.
+    pub(crate) creator: Option<String>,
+    /// In milliseconds since the Unix epoch.
+    pub(crate) expires: Option<u64>,
+    /// A hash. Opaque to the file system.
+    pub(crate) password: Option<String>,
+    /// This and the rest are the file system's to set.
+    pub(crate) created: u64,
+    /// That of the entry which was shared.
+    pub(crate) lineage: Uuid,
+    pub(crate) directory: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ShareAccess {
+    #[default]
+    Read,
+    Upload,
+}
