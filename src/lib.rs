@@ -48,6 +48,8 @@ mod error;
 mod files;
 mod fsck;
 mod http;
+mod metrics;
+mod pem;
 mod rest;
 mod server;
 mod service;

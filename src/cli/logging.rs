@@ -1,10 +1,22 @@
 //! Logs, on standard error.
 
-use std::io::{self, IsTerminal};
+use std::{
+    io::{self, IsTerminal},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use clap::ValueEnum;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+use super::log_queue::{LogQueue, Writer};
+
+/// Until the store is open, the driver warns of every try to connect, which the store's own lines sum up.
+static HEAR_DRIVER: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn hear_driver() {
+    HEAR_DRIVER.store(true, Relaxed);
+}
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -19,7 +31,7 @@ pub(super) struct Options {
         default_value = "text"
     )]
     log_format: Format,
-    /// error, warn, info, debug (adds each request) or trace (adds the libraries' detail)
+    /// error, warn, info, debug (adds retries and broken connections) or trace (adds the libraries' detail)
     #[arg(
         long,
         env = "CASSDAV_LOG_LEVEL",
@@ -37,16 +49,19 @@ enum Format {
 }
 
 impl Options {
-    pub(super) fn install(&self) {
+    pub(super) fn install(&self) -> Writer {
         let level = self.log_level;
         let libraries = if level == Level::TRACE { Level::DEBUG } else { level.min(Level::WARN) };
         let filter = Targets::new().with_target("cassdav", level).with_default(libraries);
-        // Reporting a failed write to standard error there would panic.
-        let lines = fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+        HEAR_DRIVER.store(level == Level::TRACE, Relaxed);
+        let writer = (|| LogQueue)
+            .with_filter(|line| !line.target().starts_with("scylla") || HEAR_DRIVER.load(Relaxed));
+        let lines = fmt::layer().with_writer(writer);
         let lines = match self.log_format {
             Format::Text => lines.with_target(false).with_ansi(io::stderr().is_terminal()).boxed(),
             Format::Json => lines.json().flatten_event(true).boxed(),
         };
         tracing_subscriber::registry().with(lines).with(filter).init();
+        Writer::start()
     }
 }

@@ -2,7 +2,9 @@
 
 mod credentials;
 mod fsck;
+mod log_queue;
 mod logging;
+mod network;
 mod serve;
 mod settings;
 
@@ -28,7 +30,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the server, making or migrating the store's schema first
-    Serve(serve::Options),
+    Serve(Box<serve::Options>),
     /// Make or migrate the store's schema, and exit
     Migrate {
         #[command(flatten)]
@@ -52,7 +54,7 @@ enum Command {
 /// Runs the `cassdav` command with the process's arguments.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    cli.logging.install();
+    let _log = cli.logging.install();
     run(cli.command).unwrap_or_else(|error| {
         tracing::error!("{error}");
         ExitCode::FAILURE
@@ -63,7 +65,7 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> Outcome {
     tokio::runtime::Runtime::new()?.block_on(async {
         match command {
-            Command::Serve(options) => serve::run(options).await,
+            Command::Serve(options) => serve::run(*options).await,
             Command::Migrate { store } => migrate(&store).await,
             Command::Gc { grace, store } => collect_garbage(&store, grace).await,
             Command::HashPassword => credentials::hash_password().await,

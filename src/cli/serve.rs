@@ -1,18 +1,26 @@
 //! `cassdav serve`.
 
-use std::{io, process::ExitCode, sync::Arc, time::Duration};
-
-use tokio::{
-    net::TcpListener,
-    signal::unix::{Signal, SignalKind, signal},
-    sync::{SetOnce, oneshot},
+use std::{
+    io,
+    process::ExitCode,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
-use super::{Outcome, settings};
+use tokio::{
+    signal::unix::{Signal, SignalKind, signal},
+    sync::SetOnce,
+    time::timeout,
+};
+
+use super::{Outcome, logging, network, settings};
 use crate::{
     FileSystem, StoreConfig, access,
     http::BasePath,
-    server::{self, Site},
+    server::{self, Listener, Server, Site},
 };
 
 #[derive(clap::Args)]
@@ -29,7 +37,19 @@ pub(super) struct Options {
     /// The path of the root folder's URL, for a server that shares its host name
     #[arg(long, env = "CASSDAV_BASE_PATH", value_name = "PATH", default_value = "/")]
     base_path: BasePath,
-    /// How long running requests may go on after SIGTERM or SIGINT
+    /// Also serve /-/metrics here, over plain HTTP and without credentials
+    #[arg(long, env = "CASSDAV_METRICS_LISTEN", value_name = "HOST:PORT")]
+    metrics_listen: Option<String>,
+    /// How long to go on serving after SIGTERM or SIGINT, while /-/ready fails
+    #[arg(
+        long,
+        env = "CASSDAV_DRAIN",
+        value_name = "TIME",
+        default_value = "0s",
+        value_parser = settings::at_most("1d")
+    )]
+    drain: Duration,
+    /// How long running requests may go on after that
     #[arg(
         long,
         env = "CASSDAV_SHUTDOWN_TIMEOUT",
@@ -43,23 +63,33 @@ pub(super) struct Options {
     #[command(flatten)]
     users: access::Options,
     #[command(flatten)]
+    network: network::Options,
+    #[command(flatten)]
     store: StoreConfig,
 }
 
 pub(super) async fn run(options: Options) -> Outcome {
-    let Options { listen, base_path: base, shutdown_timeout, settings, users, store } = options;
+    let Options { listen, base_path: base, metrics_listen, drain, shutdown_timeout, .. } = options;
+    let Options { settings, users, network, store, .. } = options;
     let mut signals = Signals::catch()?;
     let access = users.load().await?;
-    let listener = TcpListener::bind(&listen).await.map_err(|error| {
-        format!("cannot listen on {listen:?}: {error}; give --listen another HOST:PORT")
-    })?;
-    let address = listener.local_addr()?;
+    let listener = bind("--listen", &listen).await?;
+    let address = listener.address()?;
+    let site =
+        Arc::new(Site { base, access, files: SetOnce::new(), draining: AtomicBool::new(false) });
+    let server = network.server(server::router(site.clone()), address, site.access.has_users())?;
+    let scheme = if server.tls.is_some() { "https" } else { "http" };
+    let url = format!("{scheme}://{address}{}", site.base.root_href());
+    let running = listener.serve(server);
     tracing::info!(%address, "listening");
-    let url = format!("http://{address}{}", base.root_href());
-    let site = Arc::new(Site { base, access, files: SetOnce::new() });
-    let (stop_accepting, stopped) = oneshot::channel::<()>();
-    let stopped = async { _ = stopped.await };
-    let accepting = tokio::spawn(server::accept(listener, server::router(site.clone()), stopped));
+    let _metrics = match metrics_listen {
+        Some(listen) => {
+            let listener = bind("--metrics-listen", &listen).await?;
+            tracing::info!(address = %listener.address()?, "serving metrics");
+            Some(listener.serve(Server::for_metrics()))
+        }
+        None => None,
+    };
 
     let files = tokio::select! {
         files = FileSystem::connect(&store, settings.into()) => files?,
@@ -68,6 +98,7 @@ pub(super) async fn run(options: Options) -> Outcome {
             return Ok(ExitCode::SUCCESS);
         }
     };
+    logging::hear_driver();
     _ = site.files.set(Arc::new(files.clone()));
     let sweeper = tokio::spawn({
         let files = files.clone();
@@ -76,15 +107,25 @@ pub(super) async fn run(options: Options) -> Outcome {
     tracing::info!(%url, "ready");
 
     signals.next().await;
-    drop(stop_accepting);
-    let connections = accepting.await?;
-    tracing::info!("stopping once running requests finish; a second signal breaks them off");
+    site.draining.store(true, Relaxed);
+    if !drain.is_zero() {
+        tracing::info!("draining; a second signal cuts that short");
+        _ = timeout(drain, signals.next()).await;
+    }
+    let connections = running.stop_accepting().await?;
+    tracing::info!("stopping once running requests finish; another signal breaks them off");
     sweeper.abort();
-    let give_up = async { _ = tokio::time::timeout(shutdown_timeout, signals.next()).await };
+    let give_up = async { _ = timeout(shutdown_timeout, signals.next()).await };
     connections.close(give_up).await;
     files.close().await;
     tracing::info!("stopped");
     Ok(ExitCode::SUCCESS)
+}
+
+async fn bind(flag: &str, address: &str) -> Result<Listener, String> {
+    Listener::bind(address).await.map_err(|error| {
+        format!("cannot listen on {address:?}: {error}; give {flag} another HOST:PORT")
+    })
 }
 
 /// The two ways to ask the server to stop.

@@ -1,10 +1,14 @@
 //! The flags that make up [`Settings`].
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
+use bytesize::ByteSize;
 use clap::builder::{BoolishValueParser, RangedU64ValueParser};
 
-use crate::{Settings, service::limits::MAX_KEPT_VERSIONS};
+use crate::{
+    Settings,
+    service::limits::{MAX_FILE_BYTES, MAX_KEPT_VERSIONS, TRANSFER_MEMORY},
+};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -32,6 +36,24 @@ pub(super) struct Options {
     /// Never show a write to one reader and then not to another, at the price of slower reads
     #[arg(long, env = "CASSDAV_SERIAL_READS", value_parser = BoolishValueParser::new())]
     serial_reads: bool,
+    /// The size that an upload or an append may bring a file to
+    #[arg(
+        long,
+        env = "CASSDAV_MAX_FILE_SIZE",
+        value_name = "SIZE",
+        default_value = "64TiB",
+        value_parser = size(1..=MAX_FILE_BYTES)
+    )]
+    max_file_size: u64,
+    /// The memory that all transfers share for chunks
+    #[arg(
+        long,
+        env = "CASSDAV_TRANSFER_MEMORY",
+        value_name = "SIZE",
+        default_value = "96MiB",
+        value_parser = size(TRANSFER_MEMORY)
+    )]
+    transfer_memory: u64,
 }
 
 #[derive(clap::Args)]
@@ -49,8 +71,14 @@ pub(super) struct Grace {
 
 impl From<Options> for Settings {
     fn from(options: Options) -> Self {
-        let Options { keep, keep_versions, grace: Grace { grace }, serial_reads } = options;
-        Self { keep, keep_versions, grace, serial_reads }
+        Self {
+            keep: options.keep,
+            keep_versions: options.keep_versions,
+            grace: options.grace.grace,
+            serial_reads: options.serial_reads,
+            max_file_size: options.max_file_size,
+            transfer_memory: options.transfer_memory as usize,
+        }
     }
 }
 
@@ -60,6 +88,21 @@ pub(super) fn at_most(limit: &'static str) -> impl Fn(&str) -> Result<Duration, 
         let parse = |text| humantime::parse_duration(text).map_err(|error| error.to_string());
         let duration = parse(text)?;
         (duration <= parse(limit)?).then_some(duration).ok_or(format!("the limit is {limit}"))
+    }
+}
+
+/// Parses a duration in which something must be able to happen.
+pub(super) fn timeout(text: &str) -> Result<Duration, String> {
+    let duration = at_most("1d")(text)?;
+    (!duration.is_zero()).then_some(duration).ok_or("it must be more than 0s".into())
+}
+
+/// Parses a number of bytes such as `4096`, `64KiB` or `2GB`.
+pub(super) fn size(range: RangeInclusive<u64>) -> impl Fn(&str) -> Result<u64, String> + Clone {
+    move |text| {
+        let ByteSize(bytes) = text.parse()?;
+        let (least, most) = (ByteSize(*range.start()), ByteSize(*range.end()));
+        range.contains(&bytes).then_some(bytes).ok_or(format!("it must be from {least} to {most}"))
     }
 }
 

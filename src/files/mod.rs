@@ -29,7 +29,7 @@ use uuid::Uuid;
 
 pub use self::settings::Settings;
 use self::{
-    content::{Budget, InlineCache},
+    content::{Budget, InlineCache, SizeLimit},
     describe::new_node,
     env::Env,
     format::{Fate, Millis, NAMESPACE, Node, ROOT, Retention, SHARDS, millis, shard},
@@ -55,10 +55,13 @@ struct Core {
     inlines: InlineCache,
     append_turns: Cache<Uuid, Arc<tokio::sync::Mutex<()>>>,
     budget: Budget,
+    max_file_bytes: u64,
     /// Counts users' calls, so that the sweeper can tell when to give way.
     requests: AtomicU64,
     /// Counts clean-up steps that may leave more to do.
     progress: AtomicU64,
+    /// The jobs last seen in each shard of the work queue.
+    backlog: [AtomicU64; SHARDS as usize],
 }
 
 impl FileSystem {
@@ -83,9 +86,11 @@ impl FileSystem {
             folders: folder_cache(),
             inlines: Core::inline_cache(),
             append_turns: Cache::new(1024),
-            budget: Budget::new(),
+            budget: Budget::new(settings.transfer_memory),
+            max_file_bytes: settings.max_file_size,
             requests: AtomicU64::new(0),
             progress: AtomicU64::new(0),
+            backlog: Default::default(),
         };
         core.make_root().await?;
         Ok(Self(Arc::new(core)))
@@ -118,6 +123,10 @@ impl FileSystem {
 impl Core {
     fn store(&self) -> &Patient {
         &self.ledger.store
+    }
+
+    fn size_limit(&self, before: u64) -> SizeLimit {
+        SizeLimit { max: self.max_file_bytes, before }
     }
 
     fn now(&self) -> Millis {

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use crate::{Error, ErrorKind, Result, service::limits::MAX_KEPT_VERSIONS};
+use crate::{
+    Error, ErrorKind, Result,
+    service::limits::{MAX_FILE_BYTES, MAX_KEPT_VERSIONS, TRANSFER_MEMORY},
+};
 
 pub(super) const MAX_GRACE: Duration = Duration::from_secs(24 * 3600);
 
@@ -19,6 +22,10 @@ pub struct Settings {
     pub grace: Duration,
     /// Never show a write to one reader and then not to another, at the price of slower reads.
     pub serial_reads: bool,
+    /// The bytes that an upload or an append may bring a file to, 64 TiB at most.
+    pub max_file_size: u64,
+    /// The bytes of memory that all transfers share for chunks, from 8 MiB to 1 TiB.
+    pub transfer_memory: usize,
 }
 
 impl Default for Settings {
@@ -28,6 +35,8 @@ impl Default for Settings {
             keep_versions: 10,
             grace: Duration::from_secs(15 * 60),
             serial_reads: false,
+            max_file_size: MAX_FILE_BYTES,
+            transfer_memory: 96 << 20,
         }
     }
 }
@@ -38,6 +47,10 @@ impl Settings {
             format!("at most {MAX_KEPT_VERSIONS} versions of a name can be kept")
         } else if self.grace > MAX_GRACE {
             "the grace period may be one day at most".to_owned()
+        } else if self.max_file_size > MAX_FILE_BYTES {
+            format!("no file can have more than {MAX_FILE_BYTES} bytes")
+        } else if !TRANSFER_MEMORY.contains(&(self.transfer_memory as u64)) {
+            format!("the transfer memory must be in {TRANSFER_MEMORY:?} bytes")
         } else {
             return Ok(());
         };

@@ -2,90 +2,82 @@
 
 use std::{
     convert::Infallible,
-    pin::Pin,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    task::{Context, Poll, ready},
+    sync::{Arc, atomic::Ordering::Relaxed},
 };
 
 use axum::{
-    Router,
     body::Body,
-    extract::Request,
-    http::{HeaderValue, Version, header},
+    extract::{ConnectInfo, Request},
+    http::{HeaderValue, StatusCode, Version, header},
     response::{IntoResponse, Response},
 };
-use bytes::Bytes;
-use http_body::{Body as _, Frame, SizeHint};
+use http_body::Body as _;
 use hyper::body::Incoming;
 use tower::ServiceExt;
 
-use super::socket::RequestLine;
+use super::{
+    Server,
+    bodies::{RequestBody, ResponseBody},
+    connection::Connection,
+    record::Record,
+};
 use crate::http::Problem;
 
 pub(super) async fn run(
-    router: Router,
-    line: RequestLine,
-    request: Request<Incoming>,
-) -> Result<Response, Infallible> {
-    if request.version() >= Version::HTTP_2 {
-        return router.oneshot(request.map(Body::new)).await;
-    }
-    if line.had_fragment() {
-        let problem = Problem::bad_request("the URL has a fragment; in a name, write # as %23");
-        return Ok(last(problem.into_response()));
-    }
-    let ended = (!request.body().is_end_stream()).then(Arc::<AtomicBool>::default);
-    let request = request.map(|body| match ended.clone() {
-        Some(ended) => Body::new(Watched { body, ended }),
-        None => Body::empty(),
+    connection: Arc<Connection>,
+    mut request: Request<Incoming>,
+) -> Result<Response<ResponseBody>, Infallible> {
+    let Server { router, limits, origins, .. } = &connection.shared.server;
+    let mut record = Record::begin(connection.clone(), &mut request);
+    request.extensions_mut().insert(ConnectInfo(connection.peer));
+    let is_stream = request.version() >= Version::HTTP_2;
+    let origin = origins.listed(&request);
+    let request = request.map(|body| match body.is_end_stream() {
+        true => Body::empty(),
+        false => Body::new(RequestBody::new(body, &mut record, limits.stall_timeout)),
     });
-    let response = router.oneshot(request).await?;
-    if ended.is_some_and(|ended| !ended.load(Relaxed)) {
-        return Ok(last(response));
+
+    let mut response = match admit(&connection, &mut record, is_stream) {
+        Err(problem) => problem.into_response(),
+        Ok(()) => match origins.intercept(&request) {
+            Some(response) => response,
+            None => router.clone().oneshot(request).await?,
+        },
+    };
+    let received = record.received.as_deref();
+    let unread = received.is_some_and(|body| !body.ended.load(Relaxed));
+    if received.is_some_and(|body| body.stalled.load(Relaxed)) {
+        let timeout = humantime::format_duration(limits.stall_timeout);
+        let detail = format!("no byte of the body came for {timeout}; send the request again");
+        let (parts, _) = response.into_parts();
+        response = Problem::new(StatusCode::REQUEST_TIMEOUT, detail).into_response();
+        *response.extensions_mut() = parts.extensions;
     }
-    line.expect_next();
-    Ok(response)
-}
 
-/// After an unread body the connection cannot go on, and the client must know not to reuse it.
-fn last(mut response: Response) -> Response {
-    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-    response
-}
-
-/// A body that tells whether it was read to its end.
-struct Watched {
-    body: Incoming,
-    ended: Arc<AtomicBool>,
-}
-
-impl http_body::Body for Watched {
-    type Data = Bytes;
-    type Error = hyper::Error;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
-        // Saves a turn of the connection's task, which would only say that nothing follows.
-        if self.body.is_end_stream() {
-            return Poll::Ready(None);
+    record.answer(&mut response);
+    let headers = response.headers_mut();
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    origins.share(origin, headers);
+    if !is_stream {
+        // After an unread body the connection cannot go on, and the client must know not to reuse it.
+        if unread || connection.should_yield() {
+            headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
-        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
-        if frame.is_none() || self.body.is_end_stream() {
-            self.ended.store(true, Relaxed);
-        }
-        Poll::Ready(frame)
+        connection.line.expect_next();
     }
+    Ok(response.map(|body| ResponseBody::new(body, record)))
+}
 
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+fn admit(connection: &Connection, record: &mut Record, is_stream: bool) -> Result<(), Problem> {
+    if is_stream {
+        let slot = connection.shared.stream_slots.clone().try_acquire_owned().map_err(|_| {
+            let detail = "the server runs as many requests as it may; try again";
+            Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+        })?;
+        record.stream_slot = Some(slot);
+    } else if connection.line.had_fragment() {
+        return Err(Problem::bad_request("the URL has a fragment; in a name, write # as %23")
+            .with_header(header::CONNECTION, HeaderValue::from_static("close")));
     }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
-    }
+    Ok(())
 }

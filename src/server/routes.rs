@@ -1,19 +1,28 @@
 //! Which code answers each URL and verb.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use axum::{
     Router,
     body::Body,
     extract::{Request, State},
-    http::{HeaderValue, Method, StatusCode, header, request::Parts},
+    http::{Method, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
 use tokio::sync::SetOnce;
-use tower_http::{catch_panic::CatchPanicLayer, set_header::SetResponseHeaderLayer};
+use tower_http::catch_panic::CatchPanicLayer;
 
-use super::entrance::{Entrance, Visit};
-use super::table::{self, FILES, Handler};
+use super::{
+    entrance::{Entrance, Visit},
+    record::REQUEST_ID,
+    table::{self, FILES, Handler},
+};
 use crate::{
     Error, FileService, Path,
     access::{Access, redact},
@@ -31,23 +40,26 @@ pub(crate) struct Site {
     /// Unset while the store is being opened. Liveness must not depend on the store, so the
     /// server listens before that.
     pub files: SetOnce<Arc<dyn FileService>>,
+    /// Set once the server is about to stop, so that a load balancer turns away from it.
+    pub draining: AtomicBool,
 }
 
 pub(crate) fn router(site: Arc<Site>) -> Router {
-    let nosniff = HeaderValue::from_static("nosniff");
-    let nosniff = SetResponseHeaderLayer::overriding(header::X_CONTENT_TYPE_OPTIONS, nosniff);
-    Router::new().fallback(files).layer((nosniff, CatchPanicLayer::new())).with_state(site)
+    Router::new().fallback(files).layer(CatchPanicLayer::new()).with_state(site)
 }
 
 async fn files(State(site): State<Arc<Site>>, request: Request) -> Response {
     let (parts, body) = request.into_parts();
     let (method, uri) = (parts.method.clone(), parts.uri.clone());
+    let id = parts.headers.get(REQUEST_ID).cloned();
     let mut visit = Visit::new(&site);
     let answer = dispatch(&site, &mut visit, parts, body).await;
     let mut response = answer.unwrap_or_else(|problem| {
         if problem.status().is_server_error() {
             let (status, detail) = (problem.status().as_u16(), problem.detail());
-            tracing::error!(%method, path = &*redact(uri.path()), status, detail, "request failed");
+            let request_id = id.as_ref().and_then(|id| id.to_str().ok());
+            let path = &*redact(uri.path());
+            tracing::error!(request_id, %method, path, status, detail, "request failed");
         }
         webdav::render_problem(visit.explain(problem), &method, &visit.base)
     });
@@ -58,7 +70,6 @@ async fn files(State(site): State<Arc<Site>>, request: Request) -> Response {
             .entry(header::ALLOW)
             .or_insert_with(|| table::verbs_except(FILES, &method));
     }
-    tracing::debug!(%method, path = &*redact(uri.path()), status = response.status().as_u16(), "request");
     response
 }
 
@@ -114,6 +125,9 @@ fn no_route(request: &Parts) -> Problem {
 
 impl Site {
     pub(super) async fn ready(&self) -> Result<Response, Problem> {
+        if self.draining.load(Relaxed) {
+            return Err(Error::unavailable("the server is about to stop").into());
+        }
         let ready = self.files.get().ok_or_else(still_opening)?.ready().await;
         ready.map_err(|error| Problem::from(error).with_status(StatusCode::SERVICE_UNAVAILABLE))?;
         Ok("ready\n".into_response())

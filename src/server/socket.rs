@@ -1,4 +1,4 @@
-//! A connection's bytes, with the two things that hyper leaves undone.
+//! A connection's bytes, with what hyper leaves undone.
 
 use std::{
     io::{self, IoSlice},
@@ -15,6 +15,8 @@ use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     time::{Instant, Sleep},
 };
+
+use super::stall::StallTimer;
 
 /// How long a closing connection reads on at most, and how much silence ends that sooner.
 const LINGER: Duration = Duration::from_secs(10);
@@ -52,10 +54,11 @@ impl RequestLine {
 }
 
 /// Closes gently. Closing a socket with unread bytes resets it, and a client that is still sending
-/// a refused upload would lose the answer.
+/// a refused upload would lose the answer. Fails if the client takes no bytes for too long.
 pub(super) struct Socket<T> {
     io: T,
     line: RequestLine,
+    writing: StallTimer,
     closing: Option<Closing>,
 }
 
@@ -65,8 +68,8 @@ struct Closing {
 }
 
 impl<T> Socket<T> {
-    pub(super) fn new(io: T, line: RequestLine) -> Self {
-        Self { io, line, closing: None }
+    pub(super) fn new(io: T, line: RequestLine, stall_timeout: Duration) -> Self {
+        Self { io, line, writing: StallTimer::new(stall_timeout), closing: None }
     }
 }
 
@@ -89,7 +92,8 @@ impl<T: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Socket<T> {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.io).poll_write(cx, bytes)
+        let polled = Pin::new(&mut self.io).poll_write(cx, bytes);
+        self.writing.watch(cx, polled).map(Result::flatten)
     }
 
     fn poll_write_vectored(
@@ -97,7 +101,8 @@ impl<T: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Socket<T> {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.io).poll_write_vectored(cx, slices)
+        let polled = Pin::new(&mut self.io).poll_write_vectored(cx, slices);
+        self.writing.watch(cx, polled).map(Result::flatten)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -105,13 +110,15 @@ impl<T: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Socket<T> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_flush(cx)
+        let polled = Pin::new(&mut self.io).poll_flush(cx);
+        self.writing.watch(cx, polled).map(Result::flatten)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self { io, closing, .. } = &mut *self;
+        let Self { io, writing, closing, .. } = &mut *self;
         if closing.is_none() {
-            ready!(Pin::new(&mut *io).poll_shutdown(cx))?;
+            let polled = Pin::new(&mut *io).poll_shutdown(cx);
+            ready!(writing.watch(cx, polled))??;
         }
         let closing = closing.get_or_insert_with(|| Closing {
             deadline: Instant::now() + LINGER,

@@ -7,8 +7,7 @@ use axum::{
 };
 use futures_util::future::BoxFuture;
 
-use super::Site;
-use super::entrance::Entrance;
+use super::{Site, entrance::Entrance, metrics};
 use crate::{
     Path,
     http::{Call, Problem},
@@ -75,6 +74,7 @@ pub const ROUTES: &[Route] = &[
     own("DELETE", "/-/shares/{id}", Handler::Call(|call, _| Box::pin(shares::revoke(call)))),
     own("*", "/-/s/{secret}/{path}", Handler::Files(Entrance::Link)),
     own("*", "/-/private/{path}", Handler::Files(Entrance::Private)),
+    own("GET", "/-/metrics", Handler::Call(|call, _| Box::pin(metrics::for_admin(call)))),
 ];
 
 const fn file(

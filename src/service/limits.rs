@@ -1,11 +1,12 @@
 //! Limits that hold for every protocol.
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 pub(crate) const MAX_NAME_BYTES: usize = 1024;
 pub(crate) const MAX_PATH_DEPTH: usize = 256;
 pub(crate) const MAX_PATH_BYTES: usize = 16 * 1024;
 pub(crate) const MAX_FILE_BYTES: u64 = 64 << 40;
+pub(crate) const TRANSFER_MEMORY: RangeInclusive<u64> = 8 << 20..=1 << 40;
 /// Owner, group, content type, attributes and dead properties of one entry, together.
 pub(crate) const MAX_METADATA_BYTES: usize = 32 * 1024;
 pub(crate) const MAX_LOCKS_PER_ENTRY: usize = 32;

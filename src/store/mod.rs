@@ -139,7 +139,7 @@ pub(crate) struct Chunk {
 /// What suits a store.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tuning {
-    /// The length of every chunk of a new extent but its last.
+    /// The length of every chunk of a new extent but its last. When memory is short, a new extent gets shorter ones.
     pub chunk_bytes: u32,
     /// Chunk calls that one transfer should have in flight.
     pub chunks_in_flight: usize,

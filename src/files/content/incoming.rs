@@ -1,9 +1,9 @@
 //! A body on its way in, held to its stated size.
 
 use bytes::{Bytes, BytesMut};
-use futures_util::{StreamExt, stream};
+use futures_util::StreamExt;
 
-use crate::{ByteStream, Error, ErrorKind, Result, service::limits::MAX_FILE_BYTES};
+use crate::{ByteStream, Error, ErrorKind, Result};
 
 pub(crate) struct Incoming {
     /// `None` once it has ended.
@@ -12,22 +12,42 @@ pub(crate) struct Incoming {
     ahead: Bytes,
     stated: Option<u64>,
     received: u64,
+    limit: SizeLimit,
+}
+
+/// How large the file may become, and how much it has before the body.
+#[derive(Clone, Copy)]
+pub(crate) struct SizeLimit {
+    pub max: u64,
+    pub before: u64,
+}
+
+impl SizeLimit {
+    pub fn check(self, added: u64) -> Result<()> {
+        if added > self.max.saturating_sub(self.before) {
+            let message =
+                format!("a file may have {} bytes at most; nothing was changed", self.max);
+            return Err(Error::new(ErrorKind::TooLarge, message));
+        }
+        Ok(())
+    }
 }
 
 impl Incoming {
-    pub fn new(body: ByteStream, stated: Option<u64>) -> Result<Self> {
-        check_size(stated.unwrap_or(0))?;
-        Ok(Self { body: Some(body), ahead: Bytes::new(), stated, received: 0 })
+    pub fn new(body: ByteStream, stated: Option<u64>, limit: SizeLimit) -> Result<Self> {
+        limit.check(stated.unwrap_or(0))?;
+        Ok(Self { body: Some(body), ahead: Bytes::new(), stated, received: 0, limit })
     }
 
+    /// For bytes that have been held to the limit already.
     pub fn of(data: Bytes) -> Self {
-        let stated = Some(data.len() as u64);
-        Self {
-            body: Some(stream::iter([Ok(data)]).boxed()),
-            ahead: Bytes::new(),
-            stated,
-            received: 0,
-        }
+        let received = data.len() as u64;
+        let limit = SizeLimit { max: received, before: 0 };
+        Self { body: None, ahead: data, stated: Some(received), received, limit }
+    }
+
+    pub fn stated(&self) -> Option<u64> {
+        self.stated
     }
 
     /// The whole body if it has no more than `limit` bytes. Otherwise nothing is consumed.
@@ -55,7 +75,7 @@ impl Incoming {
                 None => self.body = None,
             }
             self.received += self.ahead.len() as u64;
-            check_size(self.received)?;
+            self.limit.check(self.received)?;
             if let Some(stated) = self.stated.filter(|&stated| {
                 self.received > stated || self.body.is_none() && self.received < stated
             }) {
@@ -68,14 +88,4 @@ impl Incoming {
         }
         Ok(Some(self.ahead.split_to(limit.min(self.ahead.len()))))
     }
-}
-
-fn check_size(size: u64) -> Result<()> {
-    if size > MAX_FILE_BYTES {
-        return Err(Error::new(
-            ErrorKind::TooLarge,
-            format!("one upload may have {MAX_FILE_BYTES} bytes at most"),
-        ));
-    }
-    Ok(())
 }

@@ -50,7 +50,10 @@ impl Core {
         hashers: Hashers,
     ) -> Result<Extent> {
         let id = claimed.ticket.id;
-        let chunk_bytes = self.tuning.chunk_bytes as usize;
+        let stated = incoming.stated();
+        let (chunk_size, filling_room) =
+            self.budget.for_filling(self.tuning.chunk_bytes, stated).await;
+        let chunk_bytes = chunk_size as usize;
         let mut pipeline = Pipeline {
             core: self,
             extent: id,
@@ -66,12 +69,8 @@ impl Core {
                 claimed.renew(Purpose::Extent { chunks: reserved }).await?;
             }
             claimed.keep_alive().await?;
-            // Until the body has shown itself to be large, take only the memory that it needs.
-            filling.reserve(if pipeline.chunks > 0 {
-                chunk_bytes - filling.len()
-            } else {
-                data.len()
-            });
+            let to_come = stated.map_or(u64::MAX, |size| size - len);
+            filling.reserve(to_come.min((chunk_bytes - filling.len()) as u64) as usize);
             filling.extend_from_slice(&data);
             len += data.len() as u64;
             if filling.len() == chunk_bytes {
@@ -81,15 +80,11 @@ impl Core {
         if !filling.is_empty() {
             pipeline.push(filling.freeze()).await?;
         }
+        drop(filling_room);
         let hashers = pipeline.finish().await?;
         hashers.verify()?;
         self.store().direct.finish_extent(id).await?;
-        Ok(Extent {
-            claimed,
-            piece: Piece::extent(id, len, self.tuning.chunk_bytes),
-            hashers,
-            recorded: None,
-        })
+        Ok(Extent { claimed, piece: Piece::extent(id, len, chunk_size), hashers, recorded: None })
     }
 
     /// Writes the extent's record, as the content that follows `base`, and returns the file's new body.
@@ -153,20 +148,16 @@ enum Hashing {
 
 impl Pipeline<'_> {
     async fn push(&mut self, data: Bytes) -> Result<()> {
-        let permit = loop {
-            let permit = self.core.budget.try_take(data.len() as u32);
-            if permit.is_some() && self.puts.len() < self.core.tuning.chunks_in_flight {
-                break permit;
-            }
-            match self.puts.join_next().await {
-                Some(put) => put.map_err(stopping)??,
-                None => break permit,
-            }
-        };
+        if self.puts.len() >= self.core.tuning.chunks_in_flight
+            && let Some(put) = self.puts.join_next().await
+        {
+            put.map_err(stopping)??;
+        }
+        let lease = self.core.budget.for_store(data.len() as u32).await;
         let (store, extent, index, bytes) =
             (self.core.store().clone(), self.extent, self.chunks, data.clone());
         self.puts.spawn(async move {
-            let _permit = permit;
+            let _lease = lease;
             let chunk = Chunk { checksum: chunk_checksum(extent, index, &bytes), data: bytes };
             store.put_chunk(extent, index, &chunk).await
         });

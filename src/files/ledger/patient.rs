@@ -12,6 +12,7 @@ use crate::{
         env::Env,
         format::{Header, decode, encode},
     },
+    metrics::METRICS,
     store::{Chunk, Commit, Freshness, Key, Scan, Section, Snapshot, Store},
 };
 
@@ -42,7 +43,7 @@ impl Patient {
         keys: &[Key],
         freshness: Freshness,
     ) -> Result<Option<Snapshot>> {
-        self.retry(|| self.direct.read(partition, keys, freshness)).await
+        self.retry("read", || self.direct.read(partition, keys, freshness)).await
     }
 
     /// One row; `None` also if its partition is missing.
@@ -71,48 +72,59 @@ impl Patient {
         limit: usize,
     ) -> Result<Vec<(String, Bytes)>> {
         let scan = Scan { partition, section, after, limit };
-        self.retry(|| self.direct.scan(&scan)).await
+        self.retry("scan", || self.direct.scan(&scan)).await
     }
 
     pub async fn seed(&self, partition: Uuid, header: &Header) -> Result<()> {
         let header = encode(header);
-        self.retry(|| self.direct.seed(partition, header.clone())).await
+        self.retry("seed", || self.direct.seed(partition, header.clone())).await
     }
 
     /// Sending a commit again is safe: its version lets it land once at most.
     pub(super) async fn commit(&self, commit: &Commit) -> Result<Answer> {
         let mut tries = 0;
-        let applied = self.retry(|| {
+        let applied = self.retry("commit", || {
             tries += 1;
             self.direct.commit(commit)
         });
         Ok(match applied.await? {
             true => Answer::Applied,
-            false if tries == 1 => Answer::Refused,
+            false if tries == 1 => {
+                METRICS.commit_conflicts.inc();
+                Answer::Refused
+            }
             false => Answer::InDoubt,
         })
     }
 
     pub async fn erase(&self, partition: Uuid) -> Result<()> {
-        self.retry(|| self.direct.erase(partition)).await
+        self.retry("erase", || self.direct.erase(partition)).await
     }
 
     pub async fn put_chunk(&self, extent: Uuid, index: u32, chunk: &Chunk) -> Result<()> {
-        self.retry(|| self.direct.put_chunk(extent, index, chunk)).await
+        self.retry("put_chunk", || self.direct.put_chunk(extent, index, chunk)).await
     }
 
     pub async fn get_chunk(&self, extent: Uuid, index: u32) -> Result<Option<Chunk>> {
-        self.retry(|| self.direct.get_chunk(extent, index)).await
+        self.retry("get_chunk", || self.direct.get_chunk(extent, index)).await
     }
 
     async fn retry<T, F: Future<Output = Result<T>>>(
         &self,
+        name: &'static str,
         mut call: impl FnMut() -> F,
     ) -> Result<T> {
         let deadline = Instant::now() + PATIENCE;
         let mut pause = Duration::from_millis(20);
         loop {
-            match timeout_at(deadline, call()).await {
+            let started = Instant::now();
+            let outcome = timeout_at(deadline, call()).await;
+            let seconds = started.elapsed().as_secs_f64();
+            METRICS.store_call_seconds.with_label_values(&[name]).observe(seconds);
+            if !matches!(outcome, Ok(Ok(_))) {
+                METRICS.store_errors.with_label_values(&[name]).inc();
+            }
+            match outcome {
                 Ok(Err(error))
                     if error.kind() == ErrorKind::Unavailable
                         && Instant::now() + pause < deadline =>

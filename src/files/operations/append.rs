@@ -46,8 +46,8 @@ impl Core {
     ) -> Result<Entry> {
         let AppendOptions { conditions, expected } = options;
         let conditions = Arc::new(conditions);
-        let mut incoming = Incoming::new(body, expected.size)?;
         let first = self.persist(|| self.base(path, &conditions)).await?;
+        let mut incoming = Incoming::new(body, expected.size, self.size_limit(first.body.size))?;
         let hashers = Hashers::for_append(&expected.digests, first.hash.clone());
         let mut tail = match incoming.whole_within(self.tuning.inline_bytes).await? {
             Some(data) => hashers.over(&data).map(|_| Tail::Small(data))?,
@@ -191,6 +191,8 @@ impl Core {
         inline: Bytes,
         ticket: Option<Ticket>,
     ) -> Result<Entry, Stop> {
+        // Another append may have got in since the body was measured.
+        self.size_limit(base.body.size).check(body.size - base.body.size)?;
         let (guard, built_on, inline_limit) =
             (base.guard.clone(), base.body.clone(), self.tuning.inline_bytes_per_directory);
         let node = self

@@ -56,7 +56,7 @@ impl Core {
             modified,
         });
         let hashers = Hashers::for_new_file(&expected.digests, legacy_checksums);
-        let mut incoming = Incoming::new(body, expected.size)?;
+        let mut incoming = Incoming::new(body, expected.size, self.size_limit(0))?;
 
         let small = expected.size.is_some_and(|size| size <= self.tuning.inline_bytes as u64);
         if !small || expected.waits_for_leave {

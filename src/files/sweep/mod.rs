@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{
     Result,
+    metrics::METRICS,
     store::{Freshness, Key, Section},
 };
 
@@ -90,6 +91,12 @@ impl Core {
         }
     }
 
+    /// Shard by shard, since a pass takes long just when the backlog matters.
+    fn note_backlog(&self, shard: u8, jobs: u64) {
+        let before = self.backlog[usize::from(shard)].swap(jobs, Ordering::Relaxed);
+        METRICS.sweeper_backlog.add(jobs as i64 - before as i64);
+    }
+
     /// Says that clean-up did something that may have left more to do.
     pub(super) fn note_progress(&self) {
         self.progress.fetch_add(1, Ordering::Relaxed);
@@ -103,15 +110,16 @@ impl Sweep<'_> {
         *self.core.ledger.sweep.lock() = id;
         let mut outcome = Ok(());
         for number in 0..SHARDS {
-            outcome = outcome.and(self.sweep_shard(shard((first + number) % SHARDS), id).await?);
+            outcome = outcome.and(self.sweep_shard((first + number) % SHARDS, id).await?);
         }
         outcome
     }
 
     /// The outer error is the queue's own, and the inner one a job's.
-    async fn sweep_shard(&self, shard: Uuid, sweep: Uuid) -> Result<Result<()>> {
-        let store = self.core.store();
+    async fn sweep_shard(&self, number: u8, sweep: Uuid) -> Result<Result<()>> {
+        let (store, shard) = (self.core.store(), shard(number));
         let header = store.header(shard, Freshness::Acknowledged).await?.unwrap_or_default();
+        self.core.note_backlog(number, header.rows(Section::Work));
         self.tidy(shard, &header).await?;
         // No more than were there at the start, or a busy server could keep one pass going for ever.
         let mut allowance = header.rows(Section::Work) as usize;
@@ -153,6 +161,7 @@ impl Sweep<'_> {
             .await;
         let done: Vec<_> = results.iter().flatten().cloned().collect();
         self.jobs_done.fetch_add(done.len() as u64, Ordering::Relaxed);
+        METRICS.sweeper_jobs.inc_by(done.len() as u64);
         let removal = self.core.ledger.change(shard, done.clone(), move |draft| {
             draft.repeatable();
             draft.dispensable();

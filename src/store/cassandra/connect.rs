@@ -2,7 +2,6 @@
 
 use std::{num::NonZeroUsize, path::Path, sync::Arc, time::Duration};
 
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use scylla::{
     client::{
         PoolSize, execution_profile::ExecutionProfile, session::Session,
@@ -14,6 +13,7 @@ use scylla::{
 use super::errors;
 use crate::{
     Result,
+    pem::{certificates, private_key, read_text},
     store::{CassandraConfig, Consistency, unusable},
 };
 
@@ -154,23 +154,6 @@ fn tls(config: &CassandraConfig) -> Result<Option<rustls::ClientConfig>> {
         .map_err(|error| unusable(format!("cannot set up TLS: {error}")))?
         .with_root_certificates(roots);
     let Some((cert, key_file)) = identity else { return Ok(Some(builder.with_no_client_auth())) };
-    // The parser's error could quote a line of the key.
-    let key = PrivateKeyDer::from_pem_slice(read_text(key_file)?.as_bytes()).map_err(|_| {
-        unusable(format!("{} holds no unencrypted private key in PEM", key_file.display()))
-    })?;
-    let config = builder.with_client_auth_cert(certificates(cert)?, key);
+    let config = builder.with_client_auth_cert(certificates(cert)?, private_key(key_file)?);
     config.map(Some).map_err(|error| unfit(key_file, error))
-}
-
-fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let text = read_text(file)?;
-    let found = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
-    let found = found.ok().filter(|found| !found.is_empty());
-    found.ok_or_else(|| unusable(format!("{} holds no certificate in PEM", file.display())))
-}
-
-fn read_text(file: &Path) -> Result<String> {
-    let text = std::fs::read_to_string(file)
-        .map_err(|error| unusable(format!("cannot read {}: {error}", file.display())))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

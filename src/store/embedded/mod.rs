@@ -201,7 +201,7 @@ impl Store for Embedded {
     }
 
     async fn put_chunk(&self, extent: Uuid, index: u32, chunk: &Chunk) -> Result<()> {
-        // Only a last chunk is short, so this is all of the extent.
+        // Nearly always all of the extent. If more chunks follow, their file lacks the first slot.
         if index == 0 && chunk.data.len() <= SMALL_BYTES {
             let value = keys::numbered(chunk.checksum, &chunk.data).into();
             let request = Request::Create { kind: keys::SMALL_EXTENT, id: extent, value };

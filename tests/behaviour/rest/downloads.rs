@@ -30,8 +30,10 @@ async fn head_has_the_headers_of_get(site: Site) {
     site.create("/f.txt", "hello").await;
     let mut get = site.get("/f.txt").header("Accept-Encoding", "gzip").await.expect(200);
     let mut head = site.request("HEAD", "/f.txt").header("Range", "bytes=0-0").await.expect(200);
-    get.headers.remove("date");
-    head.headers.remove("date");
+    for own in ["date", "x-request-id"] {
+        get.headers.remove(own);
+        head.headers.remove(own);
+    }
     assert_eq!(head.headers, get.headers);
     assert_eq!(get.body, "hello");
     assert_eq!(get.header("content-length"), "5");

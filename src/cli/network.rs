@@ -1,0 +1,130 @@
+//! The flags that say whom the server answers, and how much they may take.
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use axum::{Router, http::HeaderValue};
+use clap::{
+    ArgAction,
+    builder::{BoolishValueParser, RangedU64ValueParser},
+};
+
+use super::settings::{size, timeout};
+use crate::{
+    Error, ErrorKind, Result,
+    server::{Limits, Origins, Server, Tls, parse_host, parse_origin},
+};
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Network")]
+pub(super) struct Options {
+    /// Without users, let anyone who can reach the server read and change everything
+    #[arg(long, env = "CASSDAV_ALLOW_ANONYMOUS", value_parser = BoolishValueParser::new())]
+    allow_anonymous: bool,
+    /// Names besides localhost that a server without users answers to
+    #[arg(
+        long,
+        env = "CASSDAV_ALLOW_HOST",
+        value_name = "NAME",
+        value_delimiter = ',',
+        value_parser = parse_host
+    )]
+    allow_host: Vec<String>,
+    /// Origins whose pages may read and write, such as https://app.example
+    #[arg(
+        long,
+        env = "CASSDAV_CORS_ORIGIN",
+        value_name = "ORIGIN",
+        value_delimiter = ',',
+        value_parser = parse_origin
+    )]
+    cors_origin: Vec<HeaderValue>,
+    /// Serve HTTPS with this PEM certificate chain, which is reloaded when it changes
+    #[arg(long, env = "CASSDAV_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, env = "CASSDAV_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Log each request
+    #[arg(
+        long,
+        env = "CASSDAV_ACCESS_LOG",
+        value_name = "BOOL",
+        default_value = "true",
+        action = ArgAction::Set,
+        value_parser = BoolishValueParser::new()
+    )]
+    access_log: bool,
+    /// Open connections, past which new ones wait; also running HTTP/2 requests
+    #[arg(
+        long,
+        env = "CASSDAV_MAX_CONNECTIONS",
+        value_name = "COUNT",
+        default_value = "4096",
+        value_parser = RangedU64ValueParser::<usize>::new().range(1..=1_000_000)
+    )]
+    max_connections: usize,
+    /// The size of a request's line and headers together
+    #[arg(
+        long,
+        env = "CASSDAV_MAX_HEADER_SIZE",
+        value_name = "SIZE",
+        default_value = "64KiB",
+        value_parser = size(8 << 10..=1 << 20)
+    )]
+    max_header_size: u64,
+    /// How long a client may take over a handshake or a request's headers, or be idle
+    #[arg(
+        long,
+        env = "CASSDAV_HEADER_TIMEOUT",
+        value_name = "TIME",
+        default_value = "75s",
+        value_parser = timeout
+    )]
+    header_timeout: Duration,
+    /// How long a body may stand still, in either direction
+    #[arg(
+        long,
+        env = "CASSDAV_STALL_TIMEOUT",
+        value_name = "TIME",
+        default_value = "5m",
+        value_parser = timeout
+    )]
+    stall_timeout: Duration,
+}
+
+impl Options {
+    /// The server for `address`, unless it would lay the files open by accident.
+    pub(super) fn server(
+        self,
+        router: Router,
+        address: SocketAddr,
+        has_users: bool,
+    ) -> Result<Server> {
+        let local_only = !has_users && !self.allow_anonymous;
+        if local_only && !address.ip().to_canonical().is_loopback() {
+            let message = format!(
+                "without users, anyone who can reach {address} could read and change every file; \
+                 give --users, listen on loopback, or say --allow-anonymous"
+            );
+            return Err(Error::new(ErrorKind::Configuration, message));
+        }
+        let limits = Limits {
+            connections: self.max_connections,
+            header_bytes: self.max_header_size as usize,
+            header_timeout: self.header_timeout,
+            stall_timeout: self.stall_timeout,
+        };
+        let tls = self.tls_cert.zip(self.tls_key).map(|(cert, key)| Tls::load(cert, key));
+        Ok(Server {
+            router,
+            tls: tls.transpose()?,
+            limits: limits.fit_descriptors(),
+            origins: Origins {
+                hosts: local_only.then_some(self.allow_host),
+                cors: self.cors_origin,
+            },
+            access_log: self.access_log,
+        })
+    }
+}

@@ -1,0 +1,88 @@
+//! The process's Prometheus metrics. Every label takes its values from a fixed list.
+
+use std::sync::LazyLock;
+
+use prometheus::{
+    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    TextEncoder, core::Collector,
+};
+
+pub(crate) static METRICS: LazyLock<Metrics> =
+    LazyLock::new(|| Metrics::new().expect("the metrics have valid and distinct names"));
+
+const SECONDS: [f64; 12] =
+    [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 5.0, 30.0, 300.0];
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    pub requests: IntCounterVec,
+    pub request_seconds: HistogramVec,
+    pub received_bytes: IntCounter,
+    pub sent_bytes: IntCounter,
+    pub connections: IntGauge,
+    pub transfer_memory: IntGaugeVec,
+    pub store_call_seconds: HistogramVec,
+    pub store_errors: IntCounterVec,
+    pub commit_conflicts: IntCounter,
+    pub sweeper_backlog: IntGauge,
+    pub sweeper_jobs: IntCounter,
+    pub dropped_log_lines: IntCounter,
+    pub certificate_failures: IntCounter,
+}
+
+impl Metrics {
+    fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new_custom(Some("cassdav".into()), None)?;
+        let counter = |name, help| listed(&registry, IntCounter::new(name, help)?);
+        let gauge = |name, help| listed(&registry, IntGauge::new(name, help)?);
+        let counters = |name, labels: &[&str], help| {
+            listed(&registry, IntCounterVec::new(Opts::new(name, help), labels)?)
+        };
+        let gauges = |name, label, help| {
+            listed(&registry, IntGaugeVec::new(Opts::new(name, help), &[label])?)
+        };
+        let times = |name, label, help| {
+            let options = HistogramOpts::new(name, help).buckets(SECONDS.into());
+            listed(&registry, HistogramVec::new(options, &[label])?)
+        };
+        Ok(Self {
+            requests: counters("http_requests_total", &["method", "status"], "Requests ended.")?,
+            request_seconds: times(
+                "http_request_duration_seconds",
+                "method",
+                "Time from a request's head to the end of its response.",
+            )?,
+            received_bytes: counter("http_received_bytes_total", "Bytes of request bodies.")?,
+            sent_bytes: counter("http_sent_bytes_total", "Bytes of response bodies.")?,
+            connections: gauge("http_connections", "Open connections.")?,
+            transfer_memory: gauges("transfer_memory_bytes", "share", "Transfer memory in use.")?,
+            store_call_seconds: times(
+                "store_call_duration_seconds",
+                "call",
+                "Time of each try of a call to the store.",
+            )?,
+            store_errors: counters("store_errors_total", &["call"], "Tries that failed.")?,
+            commit_conflicts: counter("commit_conflicts_total", "Commits that lost to another.")?,
+            sweeper_backlog: gauge("sweeper_backlog_jobs", "Clean-up jobs queued, due or not.")?,
+            sweeper_jobs: counter("sweeper_jobs_total", "Clean-up jobs done.")?,
+            dropped_log_lines: counter(
+                "log_dropped_lines_total",
+                "Lines the log had no room for.",
+            )?,
+            certificate_failures: counter(
+                "tls_reload_failures_total",
+                "Changes of the certificate or key that could not be used.",
+            )?,
+            registry,
+        })
+    }
+
+    /// In Prometheus's text format.
+    pub fn render(&self) -> prometheus::Result<String> {
+        TextEncoder.encode_to_string(&self.registry.gather())
+    }
+}
+
+fn listed<C: Collector + Clone + 'static>(registry: &Registry, metric: C) -> prometheus::Result<C> {
+    registry.register(Box::new(metric.clone())).map(|()| metric)
+}
