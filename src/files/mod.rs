@@ -68,7 +68,11 @@ impl FileSystem {
     /// Opens a store, making or migrating its schema. Waits for a Cassandra that is not up yet.
     pub async fn connect(store: &StoreConfig, settings: Settings) -> Result<Self> {
         settings.check()?;
-        Self::on(store::open(store).await?, Arc::new(env::System), settings).await
+        Self::on_store(store::open(store).await?, settings).await
+    }
+
+    pub(crate) async fn on_store(store: Arc<dyn Store>, settings: Settings) -> Result<Self> {
+        Self::on(store, Arc::new(env::System), settings).await
     }
 
     async fn on(store: Arc<dyn Store>, env: Arc<dyn Env>, settings: Settings) -> Result<Self> {

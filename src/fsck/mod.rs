@@ -11,6 +11,8 @@ mod reader;
 mod repair;
 mod report;
 mod survey;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

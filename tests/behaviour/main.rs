@@ -5,10 +5,16 @@
 
 #[macro_use]
 mod harness;
+
+mod durability;
 mod operation;
 mod rest;
 mod webdav;
 
 fn main() -> std::process::ExitCode {
-    harness::run([operation::cases(), rest::cases(), webdav::cases()].into_iter().flatten())
+    harness::run(
+        [durability::cases(), operation::cases(), rest::cases(), webdav::cases()]
+            .into_iter()
+            .flatten(),
+    )
 }

@@ -11,9 +11,9 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
-use super::{budget::Lease, stopping};
+use super::{budget::Lease, read::naming, stopping};
 use crate::{
-    ByteStream, Error, ErrorKind, Path, Result,
+    ByteStream, Error, Path, Result,
     files::{
         Core,
         format::{Body, Data, Piece, chunk_checksum},
@@ -44,13 +44,7 @@ impl Core {
                 }
             })
         };
-        stream::once(start)
-            .flatten()
-            .map_err(move |error: Error| match error.kind() {
-                ErrorKind::Corrupt => Error::corrupt(format!("{path} cannot be read: {error}")),
-                _ => error,
-            })
-            .boxed()
+        stream::once(start).flatten().map_err(move |error| naming(&path, error)).boxed()
     }
 }
 

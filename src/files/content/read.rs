@@ -1,11 +1,12 @@
 //! Reading inline content, and content's records.
 
 use bytes::Bytes;
+use futures_util::TryFutureExt;
 use quick_cache::{Weighter, sync::Cache};
 use uuid::Uuid;
 
 use crate::{
-    Error, Path, Result,
+    Error, ErrorKind, Path, Result,
     files::{
         Core,
         format::{Content, Inline},
@@ -40,9 +41,12 @@ impl Core {
         if let Some(data) = self.inlines.get(&inline.id) {
             return Ok(Some(data));
         }
-        let mut row = self.store().row(directory, inline.key(), Freshness::Acknowledged).await?;
+        let read = |freshness| {
+            self.store().row(directory, inline.key(), freshness).map_err(|it| naming(path, it))
+        };
+        let mut row = read(Freshness::Acknowledged).await?;
         if row.is_none() {
-            row = self.store().row(directory, inline.key(), Freshness::Settled).await?;
+            row = read(Freshness::Settled).await?;
         }
         let Some(data) = row else { return Ok(None) };
         // A copy, since the row may be a slice that keeps a whole reply of the store alive.
@@ -57,6 +61,13 @@ impl Core {
             .header(content, Freshness::Acknowledged)
             .await?
             .and_then(|header| header.content))
+    }
+}
+
+pub(super) fn naming(path: &Path, error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Corrupt => Error::corrupt(format!("{path} cannot be read: {error}")),
+        _ => error,
     }
 }
 

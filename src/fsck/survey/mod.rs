@@ -12,10 +12,10 @@ use super::{
     content::{Holder, Inspector, is_purging},
     finding::{Findings, Spot},
     reader::Reader,
-    report::Counts,
+    report::{Counts, Kind},
 };
 use crate::{
-    Result,
+    Error, ErrorKind, Result,
     files::format::{Directory, Header, Held, Inline, Ticket, decode},
     store::{Section, Snapshot},
 };
@@ -149,7 +149,21 @@ impl Survey {
             if survey.header.content.is_some() { &[Section::References] } else { &SECTIONS };
         for &section in sections {
             let mut pages = reader.pages(partition, section);
-            while let Some(rows) = pages.next().await? {
+            loop {
+                let rows = match pages.next().await {
+                    Ok(Some(rows)) => rows,
+                    Ok(None) => break,
+                    Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error),
+                    Err(_) if section == Section::Inline => {
+                        survey.pick_inlines(reader).await?;
+                        break;
+                    }
+                    // What those rows hold is unknown, so no verdict on the rest would be sound.
+                    Err(error) => {
+                        let message = format!("cannot read {section:?} of {partition}: {error}");
+                        return Err(Error::corrupt(message));
+                    }
+                };
                 rows.iter().for_each(|(name, value)| survey.take_row(section, name, value));
                 let holders = std::mem::take(&mut survey.holders);
                 let Some(inspector) = inspector else { continue };
@@ -163,6 +177,28 @@ impl Survey {
         }
         survey.balance();
         Ok(survey)
+    }
+
+    /// Reads the remaining inline content row by row, after the store's own checksum failed a page.
+    async fn pick_inlines(&mut self, reader: &Reader) -> Result<()> {
+        for inline in self.inlines.values().map(|wanted| wanted.inline).collect::<Vec<_>>() {
+            let keys = [inline.key()];
+            match reader.glance(self.spot.partition, &keys).await {
+                Ok(snapshot) => {
+                    for value in snapshot.into_iter().flat_map(|found| found.rows).flatten() {
+                        self.take_row(Section::Inline, &keys[0].name, &value);
+                    }
+                }
+                Err(error) if error.kind() == ErrorKind::Corrupt => {
+                    let Some(wanted) = self.inlines.remove(&inline.id) else { continue };
+                    *self.rows.entry(Section::Inline).or_default() += 1;
+                    let spot = self.spot.named(&wanted.name);
+                    self.findings.push(spot.finding(Kind::CorruptContent, error.to_string()));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
     }
 
     fn new(partition: Uuid, head: &Snapshot) -> Self {

@@ -2,7 +2,7 @@
 
 mod bad_input;
 mod clients;
-mod dav;
+pub mod dav;
 mod folder_locks;
 mod listings;
 mod locks;
