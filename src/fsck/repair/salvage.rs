@@ -42,8 +42,8 @@ impl Repairer<'_> {
     }
 
     pub(super) async fn adopt_directory(&self, edit: &mut Edit) -> Result<bool> {
-        let node = Node { id: edit.partition, ..new_node(&edit.partition.to_string()) };
-        let name = node.name.clone();
+        let name = edit.partition.to_string();
+        let node = Node { id: edit.partition, prebuilt: true, ..new_node(&name) };
         let Some(parent) = self.link(node, Bytes::new()).await? else { return Ok(false) };
         let place = &mut edit.header.directory.place;
         *place = Some(Place { parent, name, epoch: place.as_ref().map_or(0, |old| old.epoch) });
