@@ -25,7 +25,7 @@ const SCHEMA: [&str; 3] = [
     "CREATE KEYSPACE bare WITH replication = {'class': 'NetworkTopologyStrategy', 'replication_factor': 1}",
     "CREATE TABLE bare.chunks (file bigint, run int, number int, data blob, PRIMARY KEY ((file, run), number))
         WITH compression = {'class': 'LZ4Compressor', 'chunk_length_in_kb': 64}",
-    "CREATE TABLE bare.entries (folder bigint, name text, version bigint, value blob, PRIMARY KEY (folder, name))",
+    "CREATE TABLE bare.folders (folder bigint, name text, version bigint, value blob, PRIMARY KEY (folder, name))",
 ];
 
 pub struct Driver {
@@ -90,11 +90,11 @@ impl Driver {
 
     /// One conditional batch after another, as each needs the version that the last one made.
     async fn write_entries(&self, folder: i64, count: usize) -> Result<Sample> {
-        let seed = "INSERT INTO bare.entries (folder, name, version) VALUES (?, '', 0)";
+        let seed = "INSERT INTO bare.folders (folder, name, version) VALUES (?, '', 0)";
         self.session.query_unpaged(seed, (folder,)).await?;
         let bump =
-            "UPDATE bare.entries SET version = ? WHERE folder = ? AND name = '' IF version = ?";
-        let insert = "INSERT INTO bare.entries (folder, name, value) VALUES (?, ?, ?)";
+            "UPDATE bare.folders SET version = ? WHERE folder = ? AND name = '' IF version = ?";
+        let insert = "INSERT INTO bare.folders (folder, name, value) VALUES (?, ?, ?)";
         let (bump, insert) = (self.prepare(bump).await?, self.prepare(insert).await?);
         let commit = async |(): &mut (), version: usize| {
             let numbers = version * ENTRIES_PER_BATCH..count.min((version + 1) * ENTRIES_PER_BATCH);
@@ -120,7 +120,7 @@ impl Driver {
         count: usize,
         pick: impl Fn(usize) -> usize,
     ) -> Result<Sample> {
-        let text = "SELECT value FROM bare.entries WHERE folder = ? AND name = ?";
+        let text = "SELECT value FROM bare.folders WHERE folder = ? AND name = ?";
         let select = self.prepare(text).await?;
         let read = async |(): &mut (), request| {
             let number = pick(request);
@@ -133,7 +133,7 @@ impl Driver {
     }
 
     async fn scan(&self, folder: i64) -> Result<Sample> {
-        let text = "SELECT name, value FROM bare.entries WHERE folder = ? AND name > ''";
+        let text = "SELECT name, value FROM bare.folders WHERE folder = ? AND name > ''";
         let select = self.prepare(text).await?;
         timed(async {
             let rows = self.session.execute_iter(select, (folder,)).await?;

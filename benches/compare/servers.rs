@@ -9,9 +9,12 @@ use std::{
 };
 
 use rustix::process::{Pid, Signal, kill_process};
-use tokio::{net::TcpStream, time::sleep};
+use tokio::time::sleep;
 
-use crate::work::{Result, check};
+use crate::{
+    client::Connection,
+    work::{Result, check},
+};
 
 pub struct Server {
     child: Child,
@@ -67,7 +70,10 @@ impl Server {
             if server.child.try_wait()?.is_some() {
                 break;
             }
-            if TcpStream::connect(address).await.is_ok() {
+            // A server may listen before it can serve.
+            if let Ok(mut connection) = Connection::open(address).await
+                && connection.call("PROPFIND", "/", "Depth: 0\r\n", "").await.is_ok()
+            {
                 return Ok(server);
             }
             sleep(Duration::from_millis(50)).await;
