@@ -23,7 +23,7 @@ use super::{
 };
 use crate::Result;
 
-const BLOCK_CACHE_BYTES: u64 = 12 << 20;
+const BLOCK_CACHE_BYTES: u64 = 8 << 20;
 const GRAVE_SECONDS: u64 = 24 * 60 * 60;
 
 pub(super) struct Database {

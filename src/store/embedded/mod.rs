@@ -91,7 +91,7 @@ impl Embedded {
             _stop_maintenance: stop,
             _threads: [writer, maintenance].map(|thread| JoinOnDrop(Some(thread))),
             parts,
-            row_threads: Semaphore::new(8),
+            row_threads: Semaphore::new(4),
             file_threads: Semaphore::new(32),
         })
     }
