@@ -14,13 +14,15 @@ use crate::work::{PIECE_BYTES, Result, check, content, pieces};
 pub struct Connection {
     socket: TcpStream,
     received: BytesMut,
+    /// Sent with each GET. Each ends in CRLF.
+    pub get_headers: &'static str,
 }
 
 impl Connection {
     pub async fn open(address: SocketAddr) -> Result<Self> {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
-        Ok(Self { socket, received: BytesMut::new() })
+        Ok(Self { socket, received: BytesMut::new(), get_headers: "" })
     }
 
     /// Uploads `length` bytes of [`content`] from `offset` on.
@@ -39,7 +41,7 @@ impl Connection {
 
     /// Downloads a file, and checks that it is what [`Self::put`] sent.
     pub async fn get(&mut self, path: &str, offset: usize, length: usize) -> Result {
-        self.socket.write_all(head("GET", path, "", 0).as_bytes()).await?;
+        self.socket.write_all(head("GET", path, self.get_headers, 0).as_bytes()).await?;
         let (mut seen, mut same) = (0, true);
         let compare = |bytes: &[u8]| {
             for piece in bytes.chunks(PIECE_BYTES) {

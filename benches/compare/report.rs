@@ -41,7 +41,7 @@ fn figures(work: Work, sizes: Sizes, samples: &[Sample]) -> String {
     let rate = match work {
         Work::PutLarge | Work::GetLarge => Some((sizes.large_mib, " MiB/s")),
         Work::PutSmall => Some((sizes.files, "/s")),
-        Work::GetSmall => Some((sizes.gets, "/s")),
+        Work::GetSmall | Work::GetSmallSignedIn => Some((sizes.gets, "/s")),
         _ => None,
     };
     let seconds = samples.iter().map(|sample| sample.time.as_secs_f64());

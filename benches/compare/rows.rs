@@ -28,6 +28,7 @@ pub enum Row {
     GetLarge,
     PutSmall,
     GetSmall,
+    GetSmallSignedIn,
     List,
     CopyLarge,
     MoveFolder,
@@ -48,6 +49,7 @@ impl Row {
             Self::GetLarge => Work::GetLarge,
             Self::PutSmall => Work::PutSmall,
             Self::GetSmall => Work::GetSmall,
+            Self::GetSmallSignedIn => Work::GetSmallSignedIn,
             Self::List => Work::List,
             Self::CopyLarge => Work::Copy(LargeFile),
             Self::MoveFolder => Work::Move(Folder),
@@ -68,6 +70,9 @@ impl Row {
             Self::GetLarge => vec![peer(Who::Nginx, 0.5, 0.6)],
             Self::PutSmall => vec![peer(Who::Nginx, 0.3, 0.15)],
             Self::GetSmall => vec![peer(Who::Nginx, 0.5, 0.3)],
+            Self::GetSmallSignedIn => {
+                vec![Baseline { who: Who::Cassdav, work: Work::GetSmall, target: 0.9 }]
+            }
             Self::List => vec![peer(Who::Nginx, 0.5, 0.5)],
             Self::CopyLarge => vec![one_small_file(Work::Copy(SmallFile))],
             Self::MoveFolder => vec![one_small_file(Work::Move(SmallFile))],
@@ -84,6 +89,7 @@ impl Row {
             Self::GetSmall => {
                 format!("4 KiB GETs over {working_set} files, {connections} connections")
             }
+            Self::GetSmallSignedIn => format!("{}, with a password", Self::GetSmall.title(sizes)),
             Self::List => format!("PROPFIND of {files} entries"),
             Self::CopyLarge => format!("COPY of {large_mib} MiB"),
             Self::MoveFolder => format!("MOVE of a folder of {files} files"),
@@ -95,6 +101,7 @@ impl Row {
 impl Baseline {
     pub fn title(&self) -> &'static str {
         match self.who {
+            Who::Cassdav if self.work == Work::GetSmall => "anonymous",
             Who::Cassdav => "one small file",
             Who::Disk => "write and fsync",
             Who::Nginx => "nginx",

@@ -26,6 +26,9 @@ impl Server {
         let address = free_address()?;
         let mut command = Command::new(env!("CARGO_BIN_EXE_cassdav"));
         command.args(["serve", "--listen", &address.to_string(), "--store", store]).env_clear();
+        fs::create_dir_all(folder)?;
+        fs::write(folder.join("users.toml"), r#"anonymous.grants = { "/" = "write" }"#)?;
+        command.args(["--users", "users.toml", "--admin-password", "benchmark"]);
         Self::start(command, folder, address).await
     }
 

@@ -17,6 +17,9 @@ use crate::{
 /// Properties that every server has, so that all answer alike.
 const PROPFIND: &str = r#"<?xml version="1.0"?><propfind xmlns="DAV:"><prop><displayname/><getcontentlength/><getlastmodified/><resourcetype/></prop></propfind>"#;
 
+/// `admin:benchmark`.
+const SIGNED_IN: &str = "Authorization: Basic YWRtaW46YmVuY2htYXJr\r\n";
+
 /// Copies and moves are too quick to be timed singly.
 const REPEATS: u32 = 10;
 
@@ -60,13 +63,16 @@ impl WebDav {
         &self,
         folder: &str,
         count: usize,
+        headers: &'static str,
         pick: impl Fn(usize) -> usize,
     ) -> Result<Sample> {
         let get = async |connection: &mut Connection, request| {
             let number = pick(request);
             connection.get(&format!("{folder}{}", file_name(number)), number, SMALL_BYTES).await
         };
-        timed_requests(self.connections().await?, count, get).await
+        let mut connections = self.connections().await?;
+        connections.iter_mut().for_each(|connection| connection.get_headers = headers);
+        timed_requests(connections, count, get).await
     }
 
     async fn filled_folder(&self, parent: &str, files: usize) -> Result<String> {
@@ -175,12 +181,13 @@ impl Contender for WebDav {
             Work::PutSmall => {
                 let folder = self.new_folder("/").await?;
                 let sample = self.put_small(&folder, sizes.files).await?;
-                self.get_small(&folder, sizes.files, |number| number).await.and(Ok(sample))
+                self.get_small(&folder, sizes.files, "", |number| number).await.and(Ok(sample))
             }
-            Work::GetSmall => {
+            Work::GetSmall | Work::GetSmallSignedIn => {
+                let headers = if work == Work::GetSmall { "" } else { SIGNED_IN };
                 let fill = || self.filled_folder("/", sizes.working_set);
                 let folder = self.working_set.get_or_try_init(fill).await?;
-                self.get_small(folder, sizes.gets, |request| sizes.pick(request)).await
+                self.get_small(folder, sizes.gets, headers, |request| sizes.pick(request)).await
             }
             Work::List => {
                 let folder = self.listed.get_or_try_init(|| self.make(Subject::Folder)).await?;

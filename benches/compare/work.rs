@@ -19,6 +19,8 @@ pub enum Work {
     GetLarge,
     PutSmall,
     GetSmall,
+    /// The same, with a password.
+    GetSmallSignedIn,
     List,
     Copy(Subject),
     Move(Subject),

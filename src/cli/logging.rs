@@ -53,6 +53,8 @@ impl Options {
         let level = self.log_level;
         let libraries = if level == Level::TRACE { Level::DEBUG } else { level.min(Level::WARN) };
         let filter = Targets::new().with_target("cassdav", level).with_default(libraries);
+        // Its detail has whole URLs, and with them the secrets of links.
+        let filter = filter.with_target("dav_server", level.min(Level::WARN));
         HEAR_DRIVER.store(level == Level::TRACE, Relaxed);
         let writer = (|| LogQueue)
             .with_filter(|line| !line.target().starts_with("scylla") || HEAR_DRIVER.load(Relaxed));

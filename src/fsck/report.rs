@@ -27,6 +27,8 @@ pub(crate) struct Counts {
     pub versions: u64,
     pub extents: u64,
     pub chunks: u64,
+    /// Share links, expired ones too until they are swept.
+    pub links: u64,
     /// Waiting for a sweeper.
     pub jobs: u64,
     /// Partitions that changed during every reading, so that their rows could not be added up.
@@ -40,6 +42,7 @@ impl AddAssign for Counts {
         self.versions += other.versions;
         self.extents += other.extents;
         self.chunks += other.chunks;
+        self.links += other.links;
         self.jobs += other.jobs;
         self.busy += other.busy;
     }
@@ -90,11 +93,12 @@ impl fmt::Display for Report {
         {
             list.iter().try_for_each(|problem| writeln!(out, "{label}{problem}"))?;
         }
-        let Counts { files, directories, versions, extents, chunks, jobs, busy } = self.counts;
+        let Counts { files, directories, versions, extents, chunks, links, jobs, busy } =
+            self.counts;
         writeln!(
             out,
             "files: {files}, directories: {directories}, versions: {versions}, \
-             extents: {extents}, chunks: {chunks}, jobs: {jobs}"
+             extents: {extents}, chunks: {chunks}, links: {links}, jobs: {jobs}"
         )?;
         if busy > 0 {
             writeln!(out, "partitions too busy to add up: {busy}")?;

@@ -6,6 +6,7 @@
 #[macro_use]
 mod harness;
 
+mod access;
 mod durability;
 mod operation;
 mod rest;
@@ -13,7 +14,7 @@ mod webdav;
 
 fn main() -> std::process::ExitCode {
     harness::run(
-        [durability::cases(), operation::cases(), rest::cases(), webdav::cases()]
+        [access::cases(), durability::cases(), operation::cases(), rest::cases(), webdav::cases()]
             .into_iter()
             .flatten(),
     )

@@ -35,11 +35,7 @@ impl Core {
             let limit = format!("a shared path may have {MAX_SHARE_PATH_BYTES} bytes at most");
             return Err(Error::new(ErrorKind::TooLarge, limit));
         }
-        // Requests that race may pass this limit a little, but not that of the shard.
-        let own = self.shares().await?.iter().filter(|it| it.creator == share.creator).count();
-        if own >= MAX_SHARES_PER_USER {
-            return Err(too_many(format!("one user may have {MAX_SHARES_PER_USER} links")));
-        }
+        self.require_room_for(&share).await?;
         let (id, stored) = (share.id, StoredShare { share: share.clone(), job: None });
         let job = self.ledger.job(Task::ExpireShare(id));
         let keys = vec![StoredShare::key(id)];
@@ -52,6 +48,21 @@ impl Core {
         });
         written.await?;
         Ok(share)
+    }
+
+    /// Requests that race may pass the user's limit a little, but not that of the shard.
+    async fn require_room_for(&self, share: &Share) -> Result<()> {
+        let header = |number| self.store().header(shard(number), self.ledger.freshness);
+        let headers = try_join_all((0..SHARDS).map(header)).await?;
+        let all: u64 = headers.iter().flatten().map(|header| header.rows(Section::Shares)).sum();
+        if all < MAX_SHARES_PER_USER as u64 {
+            return Ok(());
+        }
+        let own = self.shares().await?.iter().filter(|it| it.creator == share.creator).count();
+        match own < MAX_SHARES_PER_USER {
+            true => Ok(()),
+            false => Err(too_many(format!("one user may have {MAX_SHARES_PER_USER} links"))),
+        }
     }
 
     pub(super) async fn share(&self, id: Uuid) -> Result<Option<Share>> {

@@ -32,6 +32,7 @@ impl Survey {
             Section::References => self.reference(name, value),
             Section::Locks => decode(value).map(|_: LockHint| _ = self.hints.insert(name.into())),
             Section::Shares => decode(value).map(|StoredShare { share, .. }| {
+                self.counts.links += 1;
                 self.expiring_shares.extend(share.expires.map(|_| share.id));
             }),
             Section::Work => self.job(name, value),

@@ -23,6 +23,8 @@ pub struct Site {
     pub store: Store,
     pub addresses: Vec<SocketAddr>,
     folder: String,
+    /// The value of `Authorization`, unless it is empty.
+    pub(super) credentials: String,
     turn: Arc<AtomicUsize>,
     client: Client,
 }
@@ -31,12 +33,18 @@ impl Site {
     /// The top of the URL space.
     pub fn new(store: Store, addresses: Vec<SocketAddr>) -> Self {
         let client = Client::builder().no_proxy().redirect(Policy::none()).build().unwrap();
-        Self { store, addresses, folder: String::new(), turn: Arc::default(), client }
+        let (folder, credentials) = Default::default();
+        Self { store, addresses, folder, credentials, turn: Arc::default(), client }
     }
 
     /// The same servers, with paths relative to `folder`; `""` is the top of the URL space.
     pub fn at(&self, folder: &str) -> Self {
         Self { folder: folder.to_owned(), turn: Arc::default(), ..self.clone() }
+    }
+
+    /// The same folder, with this value of `Authorization` in every request; `""` is none.
+    pub fn signed(&self, credentials: &str) -> Self {
+        Self { credentials: credentials.to_owned(), ..self.clone() }
     }
 
     /// The absolute path of a URL.
@@ -53,7 +61,10 @@ impl Site {
     }
 
     pub fn request(&self, method: &str, path: &str) -> Request {
-        let builder = self.client.request(method.parse().unwrap(), self.url(path));
+        let mut builder = self.client.request(method.parse().unwrap(), self.url(path));
+        if !self.credentials.is_empty() {
+            builder = builder.header("Authorization", &self.credentials);
+        }
         Request { builder, line: format!("{method} {path}") }
     }
 

@@ -25,7 +25,10 @@ impl Site {
     /// Sends a request's head, with the path and the header lines exactly as given.
     pub async fn begin(&self, method: &str, path: &str, headers: &[&str]) -> Wire {
         let mut wire = self.connect().await;
-        wire.head(method, &self.href(path), headers).await;
+        let signature = format!("Authorization: {}", self.credentials);
+        let mut headers = headers.to_vec();
+        headers.extend((!self.credentials.is_empty()).then_some(&*signature));
+        wire.head(method, &self.href(path), &headers).await;
         wire
     }
 

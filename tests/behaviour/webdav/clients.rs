@@ -9,10 +9,13 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::harness::{Case, Site, scratch};
+use crate::{
+    access::{PASSWORD, password_hash},
+    harness::{Backend, Case, Process, Site, Store, cassdav, scratch},
+};
 
 pub fn cases() -> Vec<Case> {
-    let cases = cases![litmus, rclone, cadaver, davfs2, gvfs];
+    let cases = cases![litmus, rclone, cadaver, davfs2, gvfs, rclone_signed_in, davfs2_signed_in];
     cases.into_iter().map(|case| Case { needs_tools: true, ..case }).collect()
 }
 
@@ -39,6 +42,42 @@ async fn gvfs(site: Site) {
     run("gvfs", &*site.private(&["--base-path", "/dav/files"]).await).await;
 }
 
+async fn rclone_signed_in(site: Site) {
+    run_over_tls("rclone", &site).await;
+}
+
+async fn davfs2_signed_in(site: Site) {
+    run_over_tls("davfs2", &site).await;
+}
+
+/// The user's only grant is on the case's folder, and anonymous callers have none.
+async fn run_over_tls(client: &str, site: &Site) {
+    let [users, certificate, key] =
+        ["users", "certificate", "key"].map(|name| scratch(name).to_str().unwrap().to_owned());
+    let (hash, folder) = (password_hash().await, site.href(""));
+    let rules = format!("[users.ada]\npassword = {hash:?}\ngrants.{folder:?} = 'write'");
+    fs::write(&users, rules).unwrap();
+    let request =
+        "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1";
+    let mut openssl = Command::new("openssl");
+    openssl.args(request.split(' ')).args(["-out", &certificate, "-keyout", &key]);
+    assert!(openssl.output().await.unwrap().status.success());
+
+    let store = match site.store.backend {
+        Backend::Embedded => Store::new(Backend::Embedded),
+        Backend::Cassandra => site.store.clone(),
+    };
+    let mut serve = cassdav(&[], &["serve", "--store", &store.url, "--users", &users]);
+    serve.args(["--tls-cert", &certificate, "--tls-key", &key]);
+    let server = Process::spawn(serve);
+    let url = format!("https://{}{folder}/", server.ready().await);
+    let mut curl = Command::new("curl");
+    curl.args(["-sS", "--noproxy", "*", "--cacert", &certificate, "-X", "MKCOL", &url]);
+    assert!(curl.args(["-u", &format!("ada:{PASSWORD}")]).output().await.unwrap().status.success());
+    run_script(client, &[&url, "ada", PASSWORD, &certificate]).await;
+    assert_eq!(server.logged("request").await["user"], "ada");
+}
+
 async fn run(client: &str, site: &Site) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = match site.addresses[..] {
@@ -46,12 +85,15 @@ async fn run(client: &str, site: &Site) {
         _ => listener.local_addr().unwrap(),
     };
     let _balancer = AbortOnDropHandle::new(tokio::spawn(balance(listener, site.addresses.clone())));
+    run_script(client, &[&format!("http://{address}{}", site.href("/"))]).await;
+}
 
+async fn run_script(client: &str, arguments: &[&str]) {
     let (folder, log) = (scratch(client), scratch("output"));
     fs::create_dir(&folder).unwrap();
     let output = fs::File::create(&log).unwrap();
     let status = Command::new(format!("{}/tests/clients/{client}", env!("CARGO_MANIFEST_DIR")))
-        .arg(format!("http://{address}{}", site.href("/")))
+        .args(arguments)
         .current_dir(folder)
         .env("no_proxy", "127.0.0.1")
         .stdin(Stdio::null())

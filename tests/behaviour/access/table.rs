@@ -1,0 +1,313 @@
+//! Every route, verb and query option against every kind of caller.
+
+use futures_util::{StreamExt, stream};
+use serde_json::json;
+
+use self::Need::{Add, Admin, Entry, History, Nothing, Root, Share, User, View, Write};
+use super::office::{Office, PASSWORD, basic};
+use crate::{
+    harness::{Case, Reply, Site},
+    webdav::dav::{document, lockinfo, set},
+};
+
+pub fn cases() -> Vec<Case> {
+    let everywhere = cases![every_request_against_every_caller];
+    everywhere.into_iter().chain(cases![Embedded: every_route_and_option_has_a_row]).collect()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Need {
+    Nothing,
+    /// To be let in.
+    Entry,
+    /// To be let in as a user.
+    User,
+    View,
+    History,
+    /// To be a user who may read.
+    Share,
+    Add,
+    Write,
+    Admin,
+    /// To be the administrator of `/`.
+    Root,
+}
+
+/// What it takes, the status if that is met, and the request: its line, its headers and its body,
+/// parted by ` | `.
+///
+/// A URL below `/-/` is absolute. Any other is in a folder of the row's own, `{here}`, which holds
+/// the file `f`, an earlier `{version}` of it, and the folder `d`. `{lock}` is a lock of the caller's
+/// on `f`, and `{other's lock}` and `{other's link}` are the administrator's.
+type Row = (Need, u16, &'static str);
+
+const ROWS: &[Row] = &[
+    (Entry, 200, "OPTIONS /f"),
+    (View, 200, "GET /f"),
+    (View, 304, "GET /f | If-None-Match: *"),
+    (View, 412, "GET /f | If: ([\"other\"])"),
+    (View, 404, "GET /missing"),
+    (View, 200, "GET /"),
+    (View, 200, "GET /?recursive&limit=1&after=ZA"),
+    (View, 200, "GET /f?stat"),
+    (View, 200, "GET /?summary"),
+    (History, 200, "GET /f?versions"),
+    (History, 200, "GET /f?version={version}"),
+    (History, 200, "GET /f?stat&version={version}"),
+    (History, 200, "GET /?deleted"),
+    (View, 207, "PROPFIND /f | Depth: 0"),
+    (View, 207, "PROPFIND /f | Depth: infinity"),
+    (Add, 201, "PUT /new | body: x"),
+    (Add, 201, "PUT /n/e/w?parents | body: x"),
+    (Add, 201, "MKCOL /new"),
+    (Add, 201, "MKCOL /n/e/w?parents"),
+    (Add, 201, "LOCK /new | body: {lockinfo}"),
+    (Write, 204, "PUT /f | body: x"),
+    (Write, 412, "PUT /f | If-Match: \"other\" | body: x"),
+    (Write, 204, "POST /f?append | body: x"),
+    (Write, 204, "POST /f?restore={version}"),
+    (Write, 200, "PATCH /f | body: {\"hidden\": true}"),
+    (Write, 207, "PROPPATCH /f | body: {propertyupdate}"),
+    (Write, 200, "LOCK /f | body: {lockinfo}"),
+    (Write, 200, "LOCK /d | body: {lockinfo}"),
+    (Write, 200, "LOCK /f | If: (<{lock}>)"),
+    (Write, 204, "UNLOCK /f | Lock-Token: <{lock}>"),
+    (Write, 204, "DELETE /f"),
+    (Write, 204, "DELETE /d?recursive=false"),
+    (Write, 201, "MOVE /f | Destination: {here}/new"),
+    (Write, 201, "COPY /f | Destination: {here}/new"),
+    (Write, 204, "COPY /f | Destination: {here}/d"),
+    (Admin, 204, "DELETE /f?purge"),
+    (Admin, 200, "PATCH /f | body: {\"owner\": \"someone\"}"),
+    (Admin, 204, "UNLOCK /f | Lock-Token: <{other's lock}>"),
+    (Nothing, 200, "GET /-/health"),
+    (Nothing, 200, "GET /-/ready"),
+    (Root, 200, "GET /-/metrics"),
+    (User, 200, "GET /-/shares"),
+    (Share, 201, "POST /-/shares | body: {\"path\": \"{here}/f\"}"),
+    (Admin, 204, "DELETE /-/shares/{other's link}"),
+];
+
+const FILES: &str = "/{path}";
+const LINK: &str = "/-/s/{secret}/{path}";
+const PRIVATE: &str = "/-/private/{path}";
+/// In `f`. No refusal may hold it.
+const CONTENT: &str = "classified";
+
+struct Caller {
+    name: String,
+    /// The template of the route by which it comes.
+    route: &'static str,
+    site: Site,
+    /// The folder that `site` aims at.
+    folder: &'static str,
+    has: Vec<Need>,
+    refusal: u16,
+}
+
+async fn callers(office: &Office) -> Vec<Caller> {
+    const READER: &[Need] = &[Entry, User, View, History, Share];
+    const WRITER: &[Need] = &[Entry, User, View, History, Share, Add, Write];
+    const KEEPER: &[Need] = &[Entry, User, View, History, Share, Add, Write, Admin];
+    let (anonymous, writer) = (&*office.servers, office.user("writer"));
+    let mut callers = Vec::new();
+    let mut add = |name: &str, route, site: Site, folder, has: &[Need], refusal| {
+        let (name, has) = (format!("{name} at {}", site.href("")), has.to_vec());
+        callers.push(Caller { name, route, site, folder, has, refusal });
+    };
+    let below = |site: &Site, path: &str| site.at(&site.href(path));
+
+    for (name, site, has) in [
+        ("keeper", office.user("keeper"), KEEPER),
+        ("writer", writer.clone(), WRITER),
+        ("token", anonymous.signed(&format!("Bearer {}", office.token)), WRITER),
+        ("reader", office.user("reader"), READER),
+        ("uploader", office.user("uploader"), &[Entry, User, Add]),
+        ("stranger", office.user("stranger"), &[Entry, User]),
+    ] {
+        add(name, FILES, below(&site, "/a"), "/a", has, 403);
+        add(name, FILES, below(&site, "/ab"), "/ab", &[Entry, User], 403);
+    }
+    add("root", FILES, below(&office.root, "/ab"), "/ab", &[KEEPER, &[Root]].concat(), 403);
+    add("stranger", FILES, below(&office.user("stranger"), "/public"), "/public", READER, 403);
+    add("anonymous", FILES, below(anonymous, "/a"), "/a", &[], 401);
+    add("anonymous", FILES, below(anonymous, "/public"), "/public", &[Entry, View, History], 401);
+    add("bad token", FILES, below(&anonymous.signed("Bearer x"), "/public"), "/public", &[], 401);
+
+    let private = |site: &Site, path| site.at(&format!("/-/private{}", site.href(path)));
+    add("writer", PRIVATE, private(&writer, "/a"), "/a", WRITER, 403);
+    add("writer", PRIVATE, private(&writer, "/ab"), "/ab", &[Entry], 403);
+    add("anonymous", PRIVATE, private(anonymous, "/public"), "/public", &[], 401);
+
+    let read = writer.link("/a", json!({})).await.site;
+    let upload = writer.link("/a", json!({ "access": "upload" })).await.site;
+    let locked = writer.link("/a", json!({ "password": PASSWORD })).await.site;
+    let revoked = writer.link("/a", json!({})).await;
+    writer.revoke(&revoked).await.expect(204);
+    add("read link", LINK, read.clone(), "/a", &[Entry, View], 403);
+    add("root by a link", LINK, read.signed(&basic("root", PASSWORD)), "/a", &[Entry, View], 403);
+    add("upload link", LINK, upload.clone(), "/a", &[Entry, Add], 403);
+    add("its password", LINK, locked.signed(&basic("", PASSWORD)), "/a", &[Entry, View], 403);
+    add("no password", LINK, locked, "/a", &[], 401);
+    add("revoked link", LINK, revoked.site, "/a", &[], 404);
+
+    let own = below(&writer, "/a");
+    for (route, site, up) in [
+        (FILES, &own, "/../ab"),
+        (FILES, &own, "/%2e%2E/ab"),
+        (FILES, &own, "/..%2Fab"),
+        (LINK, &read, "/.%2e/ab"),
+        (LINK, &upload, "//./../ab"),
+    ] {
+        add("climber", route, below(site, up), "/ab", &[], 400);
+    }
+    callers
+}
+
+/// Each row, and HEAD for each GET that the server also answers so.
+fn requests() -> impl Iterator<Item = (Need, u16, String)> {
+    ROWS.iter().flat_map(|&(need, status, request)| {
+        let head = request.strip_prefix("GET").map(|rest| format!("HEAD{rest}"));
+        let head = head.filter(|head| route_of(head).is_some());
+        [Some(request.to_owned()), head].into_iter().flatten().map(move |it| (need, status, it))
+    })
+}
+
+/// The route's place in `cassdav::ROUTES`, and the options that the request gives.
+fn route_of(request: &str) -> Option<(usize, Vec<&str>)> {
+    let (method, url) = request.split(" | ").next()?.split_once(' ')?;
+    let (path, query) = url.split_once('?').unwrap_or((url, ""));
+    let fits = |template: &str| match path.starts_with("/-/") {
+        true => template.split('{').next() == path.split('{').next(),
+        false => template == FILES,
+    };
+    let index = cassdav::ROUTES.iter().position(|it| it.method == method && fits(it.path))?;
+    Some((index, query.split('&').filter_map(|option| option.split('=').next()).collect()))
+}
+
+async fn every_route_and_option_has_a_row(site: Site) {
+    let callers = callers(&Office::open(&site).await).await;
+    let requests: Vec<_> = requests().map(|(_, _, request)| request).collect();
+    let used: Vec<_> = requests.iter().map(|it| route_of(it).expect(it)).collect();
+    for (index, route) in cassdav::ROUTES.iter().enumerate() {
+        let name = format!("{} {}", route.method, route.path);
+        if route.method == "*" {
+            assert!(callers.iter().any(|it| it.route == route.path), "no caller comes by {name}");
+            continue;
+        }
+        let rows: Vec<_> = used.iter().filter(|(used, _)| *used == index).collect();
+        assert!(!rows.is_empty(), "{name} has no row");
+        for option in route.options {
+            let given = rows.iter().any(|(_, options)| options.contains(option));
+            assert!(given, "{name}?{option} has no row");
+        }
+    }
+}
+
+async fn every_request_against_every_caller(site: Site) {
+    let office = Office::open(&site).await;
+    let (root, callers) = (&office.root, &callers(&office).await);
+    let rows = requests().enumerate().map(|(number, (need, status, request))| async move {
+        let own_route = request.contains(" /-/");
+        // Those who change nothing can share a scene.
+        let mut shared = Vec::new();
+        for folder in ["/a", "/ab", "/public"] {
+            let scene = Scene::set(root, folder, format!("/{number}"), &request).await;
+            shared.push((scene.state().await, scene));
+        }
+        for (index, caller) in callers.iter().enumerate() {
+            if own_route && (caller.route != FILES || caller.refusal == 400) {
+                continue;
+            }
+            let allowed = need == Nothing || caller.has.contains(&need);
+            let reply = if allowed && matches!(need, Add | Write | Admin) {
+                let name = format!("/{number}-{index}");
+                Scene::set(root, caller.folder, name, &request).await.play(caller, &request).await
+            } else {
+                let (_, scene) = shared.iter().find(|(_, it)| it.folder == caller.folder).unwrap();
+                scene.play(caller, &request).await
+            };
+            let expected = match caller.refusal {
+                _ if allowed => status,
+                // Nobody is told of a link that they cannot revoke.
+                403 if request.contains("{other's link}") => 404,
+                refusal => refusal,
+            };
+            let told = format!("{request} by {}: {}", caller.name, reply.text());
+            assert_eq!(reply.status, expected, "{told}");
+            assert_eq!(reply.headers.contains_key("www-authenticate"), expected == 401, "{told}");
+            assert!(allowed || !reply.text().contains(CONTENT), "{told}");
+            assert!(caller.route != LINK || !reply.text().contains(&root.href("")), "{told}");
+        }
+        for (before, scene) in shared {
+            assert_eq!(scene.state().await, before, "a refused {request} changed something");
+        }
+    });
+    stream::iter(rows.collect::<Vec<_>>()).buffer_unordered(16).collect::<()>().await;
+}
+
+/// A row's folder.
+struct Scene {
+    folder: &'static str,
+    name: String,
+    /// There, as the administrator.
+    root: Site,
+    values: Vec<(&'static str, String)>,
+}
+
+impl Scene {
+    async fn set(root: &Site, folder: &'static str, name: String, request: &str) -> Self {
+        let root = root.at(&root.href(&format!("{folder}{name}")));
+        root.request("MKCOL", "/d?parents").await.expect(201);
+        root.create("/f", CONTENT).await;
+        let mut values = vec![
+            ("{lockinfo}", lockinfo("exclusive", "")),
+            ("{propertyupdate}", document("propertyupdate", &set("<mark xmlns='urn:x'/>"))),
+        ];
+        if request.contains("{version}") {
+            root.put("/f", CONTENT).await.expect(204);
+            let versions = root.json("/f?versions").await;
+            values.push(("{version}", versions["entries"][0]["version"].as_str().unwrap().into()));
+        }
+        if request.contains("{other's lock}") {
+            values.push(("{other's lock}", root.lock("/f").await.token()));
+        }
+        if request.contains("{other's link}") {
+            values.push(("{other's link}", root.link("/f", json!({})).await.id));
+        }
+        Self { folder, name, root, values }
+    }
+
+    /// The entries, and how many locks and properties they have.
+    async fn state(&self) -> (String, usize) {
+        let properties = self.root.propfind("/", "infinity").await.expect(207).text();
+        (self.root.json("/?recursive").await.to_string(), properties.matches('<').count())
+    }
+
+    /// Over a bare connection, since a client would tidy the URL.
+    async fn play(&self, caller: &Caller, request: &str) -> Reply {
+        let mut site = caller.site.at(&caller.site.href(&self.name));
+        let mut request = request.replace("{here}", &site.href(""));
+        if request.contains("{lock}") {
+            let token = match caller.has.contains(&Write) {
+                true => site.lock("/f").await.token(),
+                false => format!("urn:uuid:{}", uuid::Uuid::max()),
+            };
+            request = request.replace("{lock}", &token);
+        }
+        let request = self.values.iter().fold(request, |text, (key, it)| text.replace(key, it));
+        let (head, body) = request.split_once(" | body: ").unwrap_or((&request, ""));
+        let mut lines = head.split(" | ");
+        let (method, url) = lines.next().unwrap().split_once(' ').unwrap();
+        if url.starts_with("/-/") {
+            site = site.at("");
+        }
+        let length = format!("Content-Length: {}", body.len());
+        let headers: Vec<_> = lines.chain([&*length, "Connection: close"]).collect();
+        let mut wire = site.begin(method, url, &headers).await;
+        wire.send(body).await;
+        let mut reply = wire.reply_head().await;
+        reply.body = wire.rest().await.into();
+        reply
+    }
+}
