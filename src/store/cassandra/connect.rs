@@ -10,7 +10,7 @@ use scylla::{
     statement::{self, SerialConsistency},
 };
 
-use super::errors;
+use super::{errors, routing::Routing};
 use crate::{
     Result,
     pem::{certificates, private_key, read_text},
@@ -27,6 +27,8 @@ pub(super) struct Cluster {
     pub config: CassandraConfig,
     login: Option<(String, String)>,
     tls: Option<Arc<rustls::ClientConfig>>,
+    /// What one session learns of a node, the others know too.
+    routing: Arc<Routing>,
 }
 
 impl Cluster {
@@ -36,7 +38,14 @@ impl Cluster {
             return Err(unusable("local-quorum needs --cassandra-datacenter"));
         }
         let (login, tls) = (login(config)?, tls(config)?.map(Arc::new));
-        Ok(Self { hosts, keyspace, config: config.clone(), login, tls })
+        Ok(Self {
+            hosts,
+            keyspace,
+            config: config.clone(),
+            login,
+            tls,
+            routing: Arc::new(Routing::new()),
+        })
     }
 
     /// The levels of plain statements, of conditions, and of reads that go through Paxos.
@@ -53,6 +62,7 @@ impl Cluster {
         let profile = ExecutionProfile::builder()
             .consistency(plain)
             .serial_consistency(Some(conditions))
+            .load_balancing_policy(self.routing.clone())
             .request_timeout(Some(REQUEST_TIMEOUT));
         let mut builder = SessionBuilder::new()
             .known_nodes(&self.hosts)

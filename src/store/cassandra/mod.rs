@@ -22,6 +22,7 @@ mod errors;
 mod link;
 mod records;
 mod ring;
+mod routing;
 mod schema;
 mod snapshots;
 #[cfg(test)]
