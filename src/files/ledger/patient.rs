@@ -101,6 +101,14 @@ impl Patient {
         self.retry("erase", || self.direct.erase(partition)).await
     }
 
+    /// The first try has no deadline: on the embedded store its time grows with the rows.
+    pub async fn erase_directory(&self, directory: Uuid) -> Result<()> {
+        match self.direct.erase(directory).await {
+            Err(error) if error.kind() == ErrorKind::Unavailable => self.erase(directory).await,
+            outcome => outcome,
+        }
+    }
+
     pub async fn put_chunk(&self, extent: Uuid, index: u32, chunk: &Chunk) -> Result<()> {
         self.retry("put_chunk", || self.direct.put_chunk(extent, index, chunk)).await
     }
@@ -139,5 +147,32 @@ impl Patient {
             sleep(self.env.jitter(pause)).await;
             pause = (pause * 2).min(Duration::from_secs(1));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        files::env::System,
+        store::{
+            Tuning,
+            simulated::{Mishap, Simulated},
+        },
+    };
+
+    #[tokio::test(start_paused = true)]
+    async fn erasing_a_directory_may_take_longer_than_any_other_call() {
+        let tuning = Tuning {
+            chunk_bytes: 8,
+            chunks_in_flight: 1,
+            inline_bytes: 0,
+            inline_bytes_per_directory: 0,
+        };
+        let link = Simulated::new(0, tuning).link();
+        let store = Patient::new(link.clone(), Arc::new(System));
+        link.plan(0, Mishap::Stall(PATIENCE * 3));
+        store.erase(Uuid::max()).await.unwrap_err();
+        store.erase_directory(Uuid::max()).await.unwrap();
     }
 }

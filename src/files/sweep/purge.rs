@@ -58,7 +58,7 @@ impl Visit<'_> {
                 (Section::Entries, None) if header.tallies.contains_key(&Section::History) => {
                     Some(Seal::Purging { section: Section::History, after: None })
                 }
-                _ => return core.store().erase(self.directory).await.map(|()| true),
+                _ => return core.store().erase_directory(self.directory).await.map(|()| true),
             };
         }
         if checkpoint.is_some() {

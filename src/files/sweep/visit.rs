@@ -50,7 +50,7 @@ impl Sweep<'_> {
         });
         let Some(header) = self.step(arrival).await? else {
             // Again, in case the first time reached only some of the nodes.
-            return self.core.store().erase(directory).await;
+            return self.core.store().erase_directory(directory).await;
         };
         if !is_awaited(&header) {
             return Ok(());
