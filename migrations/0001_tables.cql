@@ -28,6 +28,8 @@ CREATE TABLE IF NOT EXISTS ${keyspace}.records (
 ) WITH ID = ${id}
     -- Read repair would spread a part of a commit.
     AND read_repair = 'NONE'
+    -- Scans read past the rows under a range deletion until they are flushed and compacted.
+    AND memtable_flush_period_in_ms = 300000
     AND compaction = {'class': 'LeveledCompactionStrategy'};
 
 -- Content. A run of consecutive chunks shares a partition.

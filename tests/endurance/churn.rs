@@ -23,7 +23,7 @@ pub struct Options {
     #[arg(long, default_value = "benchmark", value_parser = ["test", "benchmark"])]
     jvm: String,
     /// How long after the sweep to wait for the listing to become quick
-    #[arg(long, default_value = "5m", value_parser = humantime::parse_duration)]
+    #[arg(long, default_value = "10m", value_parser = humantime::parse_duration)]
     wait: Duration,
 }
 

@@ -82,7 +82,7 @@ impl Dice {
             keep,
             keep_versions: self.of([0, 1, 3]),
             grace: self.millis([0, 500, 900_000]),
-            serial_reads: false,
+            ..Settings::default()
         };
         let span = self.millis([300, 4000, 11_000]);
         let mishap = self.of([

@@ -6,15 +6,18 @@ mod model;
 mod promises;
 mod stage;
 
-use std::{sync::atomic::Ordering, time::Duration};
+use std::{panic::AssertUnwindSafe, sync::atomic::Ordering, time::Duration};
 
-use futures_util::future::{join, join_all};
+use futures_util::{
+    FutureExt,
+    future::{join, join_all},
+};
 use tokio::time::sleep;
 
 use self::{
     clients::{FOLDERS, Recorder},
     model::{Event, History, Outcome},
-    stage::{Fault, Harm, Stage},
+    stage::{Fault, Stage},
 };
 use crate::{common::leaves_nothing, harness::eventually};
 
@@ -49,13 +52,16 @@ pub async fn run(options: Options) {
     let recorder = Recorder::new();
     let sites = replicas.iter().cycle().take(replicas.len() * CLIENTS_PER_REPLICA);
     let clients = join_all(sites.zip(0..).map(|(site, client)| recorder.run_client(client, site)));
+    let mut unserved = Vec::new();
     let faults = async {
         println!("| Fault | Lasted | Recovery | Answered | Unknown | Slowest |");
         println!("|---|---|---|---|---|---|");
-        for fault in (0..options.rounds).flat_map(Fault::round) {
+        for fault in (fastrand::usize(..3)..).take(options.rounds).flat_map(Fault::round) {
             let began = recorder.now();
             stage.inflict(fault).await;
-            join(endure(fault, &stage, &recorder), sleep(options.hold)).await;
+            // A request that fails must not keep the history from being checked.
+            let served = AssertUnwindSafe(endure(fault, &stage, &recorder)).catch_unwind();
+            unserved.extend(join(served, sleep(options.hold)).await.0.err().map(|_| fault));
             stage.repair(fault).await;
             let repaired = recorder.now();
             promises::all_replicas_recover(&replicas).await;
@@ -73,6 +79,7 @@ pub async fn run(options: Options) {
     recorder.read_everything(&replicas[0]).await;
     judge(&recorder.histories.lock(), options.serial_reads);
     leaves_nothing(&replicas[0], &stage.servers).await;
+    assert!(unserved.is_empty(), "requests were not answered as promised under {unserved:?}");
 }
 
 async fn endure(fault: Fault, stage: &Stage, recorder: &Recorder) {
@@ -81,7 +88,7 @@ async fn endure(fault: Fault, stage: &Stage, recorder: &Recorder) {
         join_all(stage.sites.iter().map(promises::all_requests_are_refused_in_time)).await;
         return;
     }
-    if let Fault::Node(Harm::Kill, _) = fault {
+    if let Fault::Node(..) = fault {
         promises::all_requests_succeed(&stage.sites).await;
     }
     let writes = || async {
