@@ -36,6 +36,8 @@ use crate::metrics::METRICS;
 /// its first one, and for a further one.
 const LAST_CALL_FOR_FIRST: Duration = Duration::from_secs(5);
 const LAST_CALL_FOR_FURTHER: Duration = Duration::from_secs(1);
+/// A connection that comes while more than this many are open reads in small pieces.
+const CROWD: usize = 128;
 const STREAMS_PER_CONNECTION: u32 = 100;
 
 /// What a listener's connections share.
@@ -177,8 +179,9 @@ async fn speak_http(
     connection: &Arc<Connection>,
     io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
 ) -> Result<(), BoxError> {
-    let Shared { http, server: Server { limits, .. }, .. } = &*connection.shared;
-    let socket = TokioIo::new(Socket::new(io, connection.line.clone(), limits.stall_timeout));
+    let Shared { http, connection_slots, server: Server { limits, .. }, .. } = &*connection.shared;
+    let lean = limits.connections - connection_slots.available_permits() > CROWD;
+    let socket = TokioIo::new(Socket::new(io, connection.line.clone(), lean, limits.stall_timeout));
     let service = hyper::service::service_fn(|request| exchange::run(connection.clone(), request));
     let mut http = pin!(http.serve_connection(socket, service));
     // Polled only when one of its own timers fires, not with every event of the socket.

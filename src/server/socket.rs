@@ -22,6 +22,10 @@ use super::stall::StallTimer;
 const LINGER: Duration = Duration::from_secs(10);
 const LINGER_SILENCE: Duration = Duration::from_secs(1);
 
+/// hyper's buffers grow with the reads that fill them, and an upload that waits holds several.
+/// Reads of this size keep them at 16 KiB.
+const LEAN_READ_BYTES: usize = (16 << 10) - 1;
+
 /// Watches a request's first line for `#`. hyper drops all that follows one, which would turn a
 /// careless `DELETE /folder/#draft#` into the deletion of the folder.
 #[derive(Clone, Default)]
@@ -58,6 +62,7 @@ impl RequestLine {
 pub(super) struct Socket<T> {
     io: T,
     line: RequestLine,
+    lean: bool,
     writing: StallTimer,
     closing: Option<Closing>,
 }
@@ -68,8 +73,8 @@ struct Closing {
 }
 
 impl<T> Socket<T> {
-    pub(super) fn new(io: T, line: RequestLine, stall_timeout: Duration) -> Self {
-        Self { io, line, writing: StallTimer::new(stall_timeout), closing: None }
+    pub(super) fn new(io: T, line: RequestLine, lean: bool, stall_timeout: Duration) -> Self {
+        Self { io, line, lean, writing: StallTimer::new(stall_timeout), closing: None }
     }
 }
 
@@ -80,7 +85,14 @@ impl<T: AsyncRead + Unpin> AsyncRead for Socket<T> {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let start = buffer.filled().len();
-        ready!(Pin::new(&mut self.io).poll_read(cx, buffer))?;
+        if self.lean && buffer.remaining() > LEAN_READ_BYTES {
+            let mut part = ReadBuf::new(buffer.initialize_unfilled_to(LEAN_READ_BYTES));
+            ready!(Pin::new(&mut self.io).poll_read(cx, &mut part))?;
+            let read = part.filled().len();
+            buffer.advance(read);
+        } else {
+            ready!(Pin::new(&mut self.io).poll_read(cx, buffer))?;
+        }
         self.line.watch(&buffer.filled()[start..]);
         Poll::Ready(Ok(()))
     }

@@ -24,8 +24,8 @@ use crate::{
 /// costs what was sent, not what was announced.
 const FIRST_RESERVATION: u32 = 256;
 const MAX_WIDENING: u32 = 16 * 1024;
-/// Below this, hashing is quicker than handing it to another thread.
-const HASH_IN_PLACE_BYTES: usize = 32 * 1024;
+/// Up to this, hashing is not worth another thread, of which a crowd of uploads would take hundreds.
+const HASH_IN_PLACE_BYTES: usize = 64 * 1024;
 
 /// Chunks that are all in the store, under a claim, and in no file yet.
 pub(crate) struct Extent {
@@ -153,7 +153,9 @@ impl Pipeline<'_> {
         {
             put.map_err(stopping)??;
         }
-        let lease = self.core.budget.for_store(data.len() as u32).await;
+        // The store and the hash share the chunk, and so its room.
+        let lease = Arc::new(self.core.budget.for_store(data.len() as u32).await);
+        let hashing_lease = lease.clone();
         let (store, extent, index, bytes) =
             (self.core.store().clone(), self.extent, self.chunks, data.clone());
         self.puts.spawn(async move {
@@ -166,6 +168,7 @@ impl Pipeline<'_> {
         let mut hashers = self.hashers().await?;
         let large = data.len() > HASH_IN_PLACE_BYTES;
         let hash = move || {
+            let _lease = hashing_lease;
             hashers.update(&data);
             hashers
         };
