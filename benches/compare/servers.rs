@@ -29,6 +29,8 @@ impl Server {
         fs::create_dir_all(folder)?;
         fs::write(folder.join("users.toml"), r#"anonymous.grants = { "/" = "write" }"#)?;
         command.args(["--users", "users.toml", "--admin-password", "benchmark"]);
+        // As for nginx.
+        command.args(["--access-log", "false"]);
         Self::start(command, folder, address).await
     }
 

@@ -17,9 +17,13 @@ pub struct Wire {
 impl Site {
     /// Connects to the next replica.
     pub async fn connect(&self) -> Wire {
-        let stream = TcpStream::connect(self.next_address()).await.unwrap();
-        stream.set_nodelay(true).unwrap();
-        Wire { stream: BufReader::new(stream), request: String::new() }
+        self.try_connect().await.unwrap()
+    }
+
+    pub async fn try_connect(&self) -> std::io::Result<Wire> {
+        let stream = TcpStream::connect(self.next_address()).await?;
+        stream.set_nodelay(true)?;
+        Ok(Wire { stream: BufReader::new(stream), request: String::new() })
     }
 
     /// Sends a request's head, with the path and the header lines exactly as given.

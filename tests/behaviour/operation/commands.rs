@@ -45,6 +45,13 @@ async fn a_bad_flag_is_refused_with_its_cause(site: Site) {
         ("--keep-versions", "1001", "1000"),
         ("--grace", "2d", "1d"),
         ("--base-path", "/a/../b", "not a valid name"),
+        ("--max-file-size", "1 mile", "mile"),
+        ("--transfer-memory", "1MiB", "8.0 MiB"),
+        ("--stall-timeout", "0s", "more than 0s"),
+        ("--cors-origin", "*", "https://"),
+        ("--allow-host", "nas:80", "without a port"),
+        ("--tls-cert", "cert.pem", "--tls-key"),
+        ("--metrics-listen", "9090", "HOST:PORT"),
         ("--listen", "8080", "HOST:PORT"),
         ("--listen", &site.addresses[0].to_string(), "in use"),
     ] {

@@ -2,11 +2,28 @@
 
 mod commands;
 mod faults;
+mod limits;
+mod memory;
+mod monitoring;
+mod origins;
 mod relay;
 mod stopping;
+mod tls;
 
 use crate::harness::Case;
 
 pub fn cases() -> Vec<Case> {
-    [commands::cases(), faults::cases(), stopping::cases()].into_iter().flatten().collect()
+    [
+        commands::cases(),
+        faults::cases(),
+        limits::cases(),
+        memory::cases(),
+        monitoring::cases(),
+        origins::cases(),
+        stopping::cases(),
+        tls::cases(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
