@@ -40,6 +40,7 @@ pub fn cassdav(wrapper: &[&str], arguments: &[&str]) -> Command {
 /// Killed when dropped.
 pub struct Process {
     child: Mutex<Child>,
+    pub id: u32,
     log: PathBuf,
 }
 
@@ -48,7 +49,7 @@ impl Process {
         let log = scratch("log");
         let child = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
         LOGS.lock().push(log.clone());
-        Self { child: Mutex::new(child), log }
+        Self { id: child.id().unwrap(), child: Mutex::new(child), log }
     }
 
     pub fn log(&self) -> String {
