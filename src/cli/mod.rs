@@ -5,6 +5,7 @@ mod fsck;
 mod log_queue;
 mod logging;
 mod network;
+mod probe;
 mod serve;
 mod settings;
 
@@ -49,6 +50,8 @@ enum Command {
     HashPassword,
     /// Print a new bearer token, and on a second line its hash for the users file
     NewToken,
+    /// Ask a server whether it is ready, and exit with 0 only if it is
+    Probe(probe::Options),
 }
 
 /// Runs the `cassdav` command with the process's arguments.
@@ -71,6 +74,7 @@ fn run(command: Command) -> Outcome {
             Command::HashPassword => credentials::hash_password().await,
             Command::NewToken => credentials::new_token(),
             Command::Fsck(options) => fsck::run(options).await,
+            Command::Probe(options) => probe::run(options).await,
         }
     })
 }

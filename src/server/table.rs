@@ -75,6 +75,8 @@ pub const ROUTES: &[Route] = &[
     own("*", "/-/s/{secret}/{path}", Handler::Files(Entrance::Link)),
     own("*", "/-/private/{path}", Handler::Files(Entrance::Private)),
     own("GET", "/-/metrics", Handler::Call(|call, _| Box::pin(metrics::for_admin(call)))),
+    own("GET", "/-/openapi.yaml", Handler::Open(openapi)),
+    own("HEAD", "/-/openapi.yaml", Handler::Open(openapi)),
 ];
 
 const fn file(
@@ -99,6 +101,11 @@ fn health(_: &Site) -> Answer<'_> {
 
 fn ready(site: &Site) -> Answer<'_> {
     Box::pin(site.ready())
+}
+
+fn openapi(_: &Site) -> Answer<'_> {
+    let yaml = [(header::CONTENT_TYPE, "application/yaml")];
+    Box::pin(async move { Ok((yaml, include_str!("../../openapi.yaml")).into_response()) })
 }
 
 /// The template that the names after `/-/` fit, and those of them that its variables stand for.

@@ -7,15 +7,20 @@
 mod harness;
 
 mod access;
+mod deployment;
 mod durability;
 mod operation;
 mod rest;
 mod webdav;
 
 fn main() -> std::process::ExitCode {
-    harness::run(
-        [access::cases(), durability::cases(), operation::cases(), rest::cases(), webdav::cases()]
-            .into_iter()
-            .flatten(),
-    )
+    let suites = [
+        access::cases(),
+        deployment::cases(),
+        durability::cases(),
+        operation::cases(),
+        rest::cases(),
+        webdav::cases(),
+    ];
+    harness::run(suites.into_iter().flatten())
 }

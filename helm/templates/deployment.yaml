@@ -1,0 +1,118 @@
+{{- $server := .Values.server }}
+{{- $cassandra := .Values.cassandra }}
+{{- $secrets := dict "users" .Values.auth.usersSecret "tls" $server.tlsSecret }}
+{{- if $cassandra.hosts }}
+{{- $_ := set $secrets "cassandra" $cassandra.tls.existingSecret }}
+{{- end }}
+{{- $scheme := include "cassdav.scheme" . | upper }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "cassdav.metadata" (list . "") | nindent 2 }}
+spec:
+  {{- if not (include "cassdav.autoscaled" .) }}
+  replicas: {{ include "cassdav.replicas" . }}
+  {{- end }}
+  strategy:
+    {{- if $cassandra.hosts }}
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
+    {{- else }}
+    type: Recreate
+    {{- end }}
+  selector:
+    matchLabels:
+      {{- include "cassdav.serverLabels" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{ merge (include "cassdav.serverLabels" . | fromYaml) .Values.podLabels | toJson }}
+      annotations: {{ toJson .Values.podAnnotations }}
+    spec:
+      {{- include "cassdav.pod" . | nindent 6 }}
+      {{- /* Five more seconds to close the store. */}}
+      terminationGracePeriodSeconds: {{ add $server.drainSeconds $server.shutdownSeconds 5 }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
+      {{- if $cassandra.hosts }}
+      topologySpreadConstraints:
+        {{- range .Values.spreadAcross }}
+        - topologyKey: {{ quote . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "cassdav.serverLabels" $ | nindent 14 }}
+        {{- end }}
+      {{- end }}
+      containers:
+        - name: cassdav
+          {{- include "cassdav.container" . | nindent 10 }}
+          resources: {{ toJson .Values.resources }}
+          args:
+            - serve
+            {{- include "cassdav.commonArgs" . | nindent 12 }}
+            - --listen=0.0.0.0:8080
+            - {{ print "--base-path=" $server.basePath | quote }}
+            - --drain={{ int $server.drainSeconds }}s
+            - --shutdown-timeout={{ int $server.shutdownSeconds }}s
+            {{- if include "cassdav.metrics" . }}
+            - --metrics-listen=0.0.0.0:9090
+            {{- end }}
+            {{- if .Values.auth.usersSecret }}
+            - --users=/etc/cassdav/users/users.toml
+            {{- end }}
+            {{- if .Values.auth.allowAnonymous }}
+            - --allow-anonymous
+            {{- end }}
+            {{- if $server.tlsSecret }}
+            - --tls-cert=/etc/cassdav/tls/tls.crt
+            - --tls-key=/etc/cassdav/tls/tls.key
+            {{- end }}
+            {{- range $server.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            {{- if .Values.auth.admin.enabled }}
+            {{- include "cassdav.login" (list "CASSDAV_ADMIN" (include "cassdav.adminSecret" .)) | nindent 12 }}
+            {{- end }}
+            {{- if and $cassandra.hosts $cassandra.existingSecret }}
+            {{- include "cassdav.login" (list "CASSDAV_CASSANDRA" $cassandra.existingSecret) | nindent 12 }}
+            {{- end }}
+            {{- range $server.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
+          ports:
+            - {name: files, containerPort: 8080}
+            {{- if include "cassdav.metrics" . }}
+            - {name: metrics, containerPort: 9090}
+            {{- end }}
+          {{- /* Only readiness asks the store, so an outage of Cassandra restarts nothing. */}}
+          startupProbe:
+            httpGet: {path: /-/health, port: files, scheme: {{ $scheme }}}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /-/health, port: files, scheme: {{ $scheme }}}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /-/ready, port: files, scheme: {{ $scheme }}}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 3
+          volumeMounts:
+            {{- if not $cassandra.hosts }}
+            - {name: data, mountPath: /data}
+            {{- end }}
+            {{- include "cassdav.secretMounts" $secrets | indent 12 }}
+      volumes:
+        {{- if not $cassandra.hosts }}
+        - name: data
+          persistentVolumeClaim:
+            claimName: {{ .Values.persistence.existingClaim | default (include "cassdav.name" .) | quote }}
+        {{- end }}
+        {{- include "cassdav.secretVolumes" $secrets | indent 8 }}

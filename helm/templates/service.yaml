@@ -1,0 +1,13 @@
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "cassdav.metadata" (list . "") | nindent 2 }}
+  annotations: {{ toJson .Values.service.annotations }}
+spec:
+  type: {{ .Values.service.type }}
+  selector:
+    {{- include "cassdav.serverLabels" . | nindent 4 }}
+  ports:
+    - name: {{ include "cassdav.scheme" . }}
+      port: {{ .Values.service.port }}
+      targetPort: files

@@ -1,0 +1,149 @@
+image:
+  # Build it from the Dockerfile, and push it where the cluster can pull it.
+  repository: cassdav
+  # Empty for the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+# Empty for 1 on the embedded store, which allows no more, and 2 on Cassandra.
+replicaCount: null
+
+auth:
+  admin:
+    enabled: true
+    # Used only for the generated Secret.
+    username: admin
+    # A Secret with the keys `username` and `password`. If empty, one is generated.
+    existingSecret: ""
+  # A Secret whose key `users.toml` is the users file. Edits apply without a restart.
+  usersSecret: ""
+  # With no administrator and no users, lets everyone do everything.
+  allowAnonymous: false
+
+# The embedded store's volume. Unused with Cassandra.
+persistence:
+  existingClaim: ""
+  size: 10Gi
+  # Empty for the cluster's default.
+  storageClass: ""
+  accessMode: ReadWriteOnce
+
+cassandra:
+  # `host` or `host:port`. If empty, the embedded store is used.
+  hosts: []
+  keyspace: cassdav
+  # Copies in a new keyspace, as 3 or "dc1=3,dc2=3". Empty for 3, or every node if fewer.
+  replication: ""
+  datacenter: ""
+  consistency: quorum
+  # A Secret with the keys `username` and `password`.
+  existingSecret: ""
+  tls:
+    # A Secret with the key `ca.crt`. Turns TLS on.
+    existingSecret: ""
+    # Also present that Secret's `tls.crt` and `tls.key`.
+    clientCertificate: false
+
+# With Cassandra, a Job makes or migrates the schema before each install and upgrade.
+migration:
+  enabled: true
+  # Like cassandra.existingSecret, for a role that may change the schema.
+  existingSecret: ""
+
+server:
+  basePath: /
+  logFormat: json
+  logLevel: info
+  # How long a stopping pod fails readiness but still serves, until traffic has left it.
+  drainSeconds: 10
+  # How long running requests may go on after that.
+  shutdownSeconds: 60
+  # A Secret of type kubernetes.io/tls. The pods then speak HTTPS.
+  tlsSecret: ""
+  # More flags and variables of `cassdav serve`, such as --keep=30d.
+  extraArgs: []
+  extraEnv: []
+
+service:
+  type: ClusterIP
+  port: 8080
+  annotations: {}
+
+ingress:
+  enabled: false
+  className: ""
+  # Use a host of its own: Windows asks for / before it mounts.
+  host: ""
+  # Narrow it to server.basePath only if the host is shared.
+  path: /
+  tlsSecret: ""
+  # Without these, an nginx controller refuses uploads over 1 MB and spools bodies to its disk.
+  annotations:
+    nginx.ingress.kubernetes.io/proxy-body-size: "0"
+    nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
+    nginx.ingress.kubernetes.io/proxy-buffering: "off"
+    nginx.ingress.kubernetes.io/proxy-http-version: "1.1"
+    nginx.ingress.kubernetes.io/proxy-read-timeout: "3600"
+    nginx.ingress.kubernetes.io/proxy-send-timeout: "3600"
+
+metrics:
+  # Serves /-/metrics on port 9090, with no login, behind a Service of its own.
+  enabled: false
+  serviceMonitor:
+    # Implies metrics.enabled.
+    enabled: false
+    interval: 30s
+    labels: {}
+
+networkPolicy:
+  enabled: false
+  # Peers that may reach the files, and the metrics. Empty for the pods of this namespace.
+  from: []
+  metricsFrom: []
+  # Empty leaves outgoing traffic open. Rules must allow DNS and Cassandra.
+  egress: []
+
+# These three apply only with Cassandra.
+autoscaling:
+  enabled: true
+  # The least is replicaCount.
+  maxReplicas: 6
+  targetCPUUtilizationPercentage: 80
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+# The replicas prefer to differ in each of these node labels.
+spreadAcross:
+  - kubernetes.io/hostname
+  - topology.kubernetes.io/zone
+
+resources:
+  requests:
+    cpu: 500m
+    memory: 512Mi
+  limits:
+    memory: 1Gi
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+fullnameOverride: ""
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}

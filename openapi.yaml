@@ -1,0 +1,583 @@
+openapi: 3.1.0
+info:
+  title: cassdav
+  version: 0.1.0
+  description: |
+    A file server. Files live at the root of the URL space, where REST and WebDAV share each URL.
+    Only `/-/` is reserved.
+
+    `{path}` stands for any number of names, none included. Percent-encode each name, but **not** the
+    slashes between them: `%2F` is an error. Generated clients often need to be told so.
+
+    OpenAPI 3.1 has no place for MKCOL, MOVE, COPY and WebDAV's verbs, so they stand under
+    `x-oai-additionalOperations`. A write refuses a query option that it does not know; a read ignores it.
+servers:
+  - url: /
+    description: If the server has a `--base-path`, every path follows that.
+security:
+  - basic: []
+  - bearer: []
+  # Without credentials, a caller has the grants of `[anonymous]`.
+  - {}
+tags:
+  - {name: files, description: Files and folders.}
+  - {name: shares, description: Links that need no account.}
+  - {name: prefixes, description: "The routes of `/{path}` again, below a prefix."}
+  - {name: server, description: The server itself.}
+  - {name: webdav, description: "WebDAV's own verbs, as in RFC 4918."}
+
+paths:
+  /{path}:
+    parameters:
+      - $ref: "#/components/parameters/Path"
+    get:
+      operationId: read
+      tags: [files]
+      summary: Download a file, list a folder, or ask for one view of either
+      description: At most one of `stat`, `summary`, `versions` and `deleted` can be on.
+      parameters: &readParameters
+        - {name: stat, in: query, schema: &switch {$ref: "#/components/schemas/Switch"}, description: The entry itself.}
+        - {name: summary, in: query, schema: *switch, description: Totals for everything below a folder.}
+        - {name: versions, in: query, schema: *switch, description: "The name's earlier versions, newest first."}
+        - {name: deleted, in: query, schema: *switch, description: The last version of each deleted child.}
+        - {name: version, in: query, schema: {type: string}, description: Reads that version. Goes alone or with `stat`.}
+        - {name: recursive, in: query, schema: *switch, description: Lists each folder followed by everything below it.}
+        - name: limit
+          in: query
+          description: The most entries on a page of a listing. A page before the last may be shorter.
+          schema: {type: integer, minimum: 1, maximum: 10000, default: 1000}
+        - {name: after, in: query, schema: {type: string}, description: The `next` of the previous page.}
+        - {name: Range, in: header, schema: {type: string}, example: bytes=0-99, description: Up to 64 ranges.}
+        - {name: If-Range, in: header, schema: {type: string}, description: An ETag or a date.}
+        - {name: If-Modified-Since, in: header, schema: {type: string}, description: An HTTP date.}
+        - &ifMatch {$ref: "#/components/parameters/IfMatch"}
+        - &ifNoneMatch {$ref: "#/components/parameters/IfNoneMatch"}
+        - &ifUnmodifiedSince {$ref: "#/components/parameters/IfUnmodifiedSince"}
+        - &if {$ref: "#/components/parameters/If"}
+      responses: &readResponses
+        "200": {$ref: "#/components/responses/Content"}
+        "206": {$ref: "#/components/responses/PartialContent"}
+        "304": {description: The file has not changed.}
+        "400": &badRequest {$ref: "#/components/responses/BadRequest"}
+        "401": &unauthorized {$ref: "#/components/responses/Unauthorized"}
+        "403": &forbidden {$ref: "#/components/responses/Forbidden"}
+        "404": &notFound {$ref: "#/components/responses/NotFound"}
+        "409": &conflict {$ref: "#/components/responses/Conflict"}
+        "412": &preconditionFailed {$ref: "#/components/responses/PreconditionFailed"}
+        "416": {$ref: "#/components/responses/RangeNotSatisfiable"}
+        "429": &tooManyRequests {$ref: "#/components/responses/TooManyRequests"}
+        "5XX": &serverError {$ref: "#/components/responses/ServerError"}
+    head:
+      operationId: readHeaders
+      tags: [files]
+      summary: Like GET, with no body
+      parameters: *readParameters
+      responses: *readResponses
+    put:
+      operationId: upload
+      tags: [files]
+      summary: Make or replace a file
+      description: Nothing changes unless the whole body arrives and passes its checks.
+      parameters: &uploadParameters
+        - &parents {name: parents, in: query, schema: *switch, description: Makes missing folders on the way.}
+        - *ifMatch
+        - *ifNoneMatch
+        - *ifUnmodifiedSince
+        - *if
+        - &digest {$ref: "#/components/parameters/ContentDigest"}
+        - &mtime {$ref: "#/components/parameters/Mtime"}
+      requestBody: &bytes {$ref: "#/components/requestBodies/Bytes"}
+      responses: &uploadResponses
+        "201": {$ref: "#/components/responses/Created"}
+        "204": {$ref: "#/components/responses/Changed"}
+        "400": *badRequest
+        "401": *unauthorized
+        "403": *forbidden
+        "404": *notFound
+        "405": &notAllowed {$ref: "#/components/responses/NotAllowed"}
+        "408": &timeout {$ref: "#/components/responses/Timeout"}
+        "409": *conflict
+        "412": *preconditionFailed
+        "413": &tooLarge {$ref: "#/components/responses/TooLarge"}
+        "415": &unsupportedType {$ref: "#/components/responses/UnsupportedType"}
+        "423": &locked {$ref: "#/components/responses/Locked"}
+        "429": *tooManyRequests
+        "5XX": *serverError
+    post:
+      operationId: appendOrRestore
+      tags: [files]
+      summary: Append to a file, or restore a version
+      description: Takes exactly one of `append` and `restore`.
+      parameters: &postParameters
+        - {name: append, in: query, schema: *switch, description: "Adds the whole body to an existing file, or nothing."}
+        - {name: restore, in: query, schema: {type: string}, description: "The `version` to bring back, of a file or a folder."}
+        - *ifMatch
+        - *ifNoneMatch
+        - *ifUnmodifiedSince
+        - *if
+        - *digest
+      requestBody: *bytes
+      responses: *uploadResponses
+    patch:
+      operationId: changeMetadata
+      tags: [files]
+      summary: Change an entry's metadata
+      parameters: &conditions [*ifMatch, *ifNoneMatch, *ifUnmodifiedSince, *if]
+      requestBody: &patch
+        required: true
+        content:
+          application/merge-patch+json:
+            schema: {$ref: "#/components/schemas/Patch"}
+      responses: &patchResponses
+        "200":
+          description: The entry as it now is.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Entry"}
+        "400": *badRequest
+        "401": *unauthorized
+        "403": *forbidden
+        "404": *notFound
+        "408": *timeout
+        "409": *conflict
+        "412": *preconditionFailed
+        "413": *tooLarge
+        "415": *unsupportedType
+        "423": *locked
+        "429": *tooManyRequests
+        "5XX": *serverError
+    delete:
+      operationId: delete
+      tags: [files]
+      summary: Delete a file, or a folder with all that it holds
+      parameters: &deleteParameters
+        - {name: recursive, in: query, schema: *switch, description: "On by default. If off, a folder must be empty."}
+        - {name: purge, in: query, schema: *switch, description: "Keeps nothing, and drops the name's earlier versions."}
+        - *ifMatch
+        - *ifNoneMatch
+        - *ifUnmodifiedSince
+        - *if
+      responses: &deleteResponses
+        "204": {description: Deleted.}
+        "400": *badRequest
+        "401": *unauthorized
+        "403": *forbidden
+        "404": *notFound
+        "409": *conflict
+        "412": *preconditionFailed
+        "423": *locked
+        "429": *tooManyRequests
+        "5XX": *serverError
+    options: &options
+      tags: [webdav]
+      summary: Ask which verbs and WebDAV classes are served
+      responses:
+        "200": {description: See the headers `Allow` and `DAV`.}
+        "4XX": &refused {$ref: "#/components/responses/Refused"}
+        "5XX": *serverError
+    x-oai-additionalOperations: &otherVerbs
+      MKCOL:
+        tags: [files]
+        summary: Make a folder
+        parameters: [*parents, *if]
+        responses:
+          "201": {description: Made.}
+          "405": *notAllowed
+          "409": *conflict
+          "415": *unsupportedType
+          "423": *locked
+          "4XX": *refused
+          "5XX": *serverError
+      MOVE:
+        tags: [files]
+        summary: Move a file or a folder, atomically
+        parameters: &transferParameters
+          - name: Destination
+            in: header
+            required: true
+            description: A percent-encoded path, or a URL whose scheme and host are ignored. Its parent must exist.
+            schema: {type: string}
+          - {name: Overwrite, in: header, schema: {enum: [T, F], default: T}, description: "With `F`, a taken name is 412."}
+          - {name: Depth, in: header, schema: {enum: ["0", infinity]}, description: "`0` copies a folder without its children."}
+          - *ifMatch
+          - *ifNoneMatch
+          - *ifUnmodifiedSince
+          - *if
+          - *mtime
+        responses: &transferResponses
+          "201":
+            description: The destination is new.
+            headers:
+              Location: {required: true, schema: {type: string}}
+          "204": {description: The destination was replaced.}
+          "403": *forbidden
+          "404": *notFound
+          "409": *conflict
+          "412": *preconditionFailed
+          "423": *locked
+          "4XX": *refused
+          "5XX": *serverError
+      COPY:
+        tags: [files]
+        summary: Copy a file or a folder
+        parameters: *transferParameters
+        responses: *transferResponses
+      PROPFIND:
+        tags: [webdav]
+        summary: Read properties
+        responses: &multistatus
+          "207": {description: A `multistatus` element., content: {application/xml: {}}}
+          "4XX": *refused
+          "5XX": *serverError
+      PROPPATCH:
+        tags: [webdav]
+        summary: Change properties
+        responses: *multistatus
+      LOCK:
+        tags: [webdav]
+        summary: Take or refresh a lock
+        responses:
+          "200": {description: Locked., content: {application/xml: {}}}
+          "201": {description: "Locked, and made as an empty file.", content: {application/xml: {}}}
+          "4XX": *refused
+          "5XX": *serverError
+      UNLOCK:
+        tags: [webdav]
+        summary: Release the lock that `Lock-Token` names
+        responses:
+          "204": {description: Released.}
+          "4XX": *refused
+          "5XX": *serverError
+
+  /-/private/{path}:
+    description: The same as `/{path}`, but never anonymous. For clients that send credentials only once challenged.
+    parameters:
+      - $ref: "#/components/parameters/Path"
+    get: &prefixedGet {tags: [prefixes], parameters: *readParameters, responses: *readResponses}
+    head: *prefixedGet
+    put: &prefixedPut {tags: [prefixes], parameters: *uploadParameters, requestBody: *bytes, responses: *uploadResponses}
+    post: &prefixedPost {tags: [prefixes], parameters: *postParameters, requestBody: *bytes, responses: *uploadResponses}
+    patch: &prefixedPatch {tags: [prefixes], parameters: *conditions, requestBody: *patch, responses: *patchResponses}
+    delete: &prefixedDelete {tags: [prefixes], parameters: *deleteParameters, responses: *deleteResponses}
+    options: *options
+    x-oai-additionalOperations: *otherVerbs
+
+  /-/s/{secret}/{path}:
+    description: |
+      The same as `/{path}`, below what a link shares and within what it allows. With no path, a link to a file
+      downloads it. A link's password goes in Basic credentials, with any name.
+    parameters:
+      - {name: secret, in: path, required: true, schema: {type: string}, description: From the link's `url`.}
+      - $ref: "#/components/parameters/Path"
+    get: *prefixedGet
+    head: *prefixedGet
+    put: *prefixedPut
+    post: *prefixedPost
+    patch: *prefixedPatch
+    delete: *prefixedDelete
+    options: *options
+    x-oai-additionalOperations: *otherVerbs
+
+  /-/shares:
+    post:
+      operationId: createShare
+      tags: [shares]
+      summary: Make a link
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/NewShare"}
+      responses:
+        "201":
+          description: The link. Only this reply has its `url`.
+          content:
+            application/json:
+              schema:
+                allOf:
+                  - $ref: "#/components/schemas/Share"
+                  - type: object
+                    required: [url]
+                    properties:
+                      url: {type: string, pattern: ^/, description: A path on this server. It is the secret.}
+        "400": *badRequest
+        "401": *unauthorized
+        "403": *forbidden
+        "404": *notFound
+        "408": *timeout
+        "409": *conflict
+        "413": *tooLarge
+        "429": *tooManyRequests
+        "5XX": *serverError
+    get:
+      operationId: listShares
+      tags: [shares]
+      summary: List the links that the caller may revoke
+      responses:
+        "200":
+          description: The links.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [shares]
+                properties:
+                  shares: {type: array, items: {$ref: "#/components/schemas/Share"}}
+        "401": *unauthorized
+        "403": *forbidden
+        "429": *tooManyRequests
+        "5XX": *serverError
+  /-/shares/{id}:
+    delete:
+      operationId: revokeShare
+      tags: [shares]
+      summary: Revoke a link
+      parameters:
+        - {name: id, in: path, required: true, schema: {type: string, format: uuid}}
+      responses:
+        "204": {description: Revoked.}
+        "400": *badRequest
+        "401": *unauthorized
+        "403": *forbidden
+        "404": *notFound
+        "429": *tooManyRequests
+        "5XX": *serverError
+
+  /-/metrics:
+    get:
+      operationId: metrics
+      tags: [server]
+      summary: Metrics for Prometheus
+      description: For an administrator, once there are users. `--metrics-listen` serves them without credentials.
+      responses:
+        "200": {description: The metrics., content: {text/plain: {}}}
+        "401": *unauthorized
+        "403": *forbidden
+        "429": *tooManyRequests
+        "5XX": *serverError
+  /-/health:
+    get: &health
+      tags: [server]
+      summary: Liveness, with no call to the store
+      security: []
+      responses:
+        "200": &text {description: All is well., content: {text/plain: {schema: {type: string}}}}
+    head: *health
+  /-/ready:
+    get: &ready
+      tags: [server]
+      summary: Readiness
+      description: Fails while the store does not answer, and while the server drains.
+      security: []
+      responses:
+        "200": *text
+        "503": *serverError
+    head: *ready
+  /-/openapi.yaml:
+    get: &description
+      tags: [server]
+      summary: This description
+      security: []
+      responses:
+        "200": {description: OpenAPI 3.1., content: {application/yaml: {}}}
+    head: *description
+
+components:
+  securitySchemes:
+    basic: {type: http, scheme: basic, description: A user's name and password.}
+    bearer: {type: http, scheme: bearer, description: A token from the users file.}
+
+  parameters:
+    Path:
+      name: path
+      in: path
+      required: true
+      description: |
+        Up to 256 names, with `/` between them. A name is up to 1,024 bytes of UTF-8, but not `.` or `..`,
+        and holds no control character, U+FFFE or U+FFFF. Case matters; the Unicode composition does not.
+      schema: {type: string}
+      example: report.txt
+    IfMatch:
+      {name: If-Match, in: header, schema: {type: string}, description: ETags or `*`. A write decides it in its commit.}
+    IfNoneMatch:
+      {name: If-None-Match, in: header, schema: {type: string}, description: "ETags, or `*` never to overwrite."}
+    IfUnmodifiedSince:
+      {name: If-Unmodified-Since, in: header, schema: {type: string}, description: An HTTP date.}
+    If:
+      name: If
+      in: header
+      description: WebDAV's conditions, which also submit lock tokens.
+      schema: {type: string, examples: ["(Not <DAV:no-lock>)"]}
+    ContentDigest:
+      name: Content-Digest
+      in: header
+      description: Checked against the body, as are `Repr-Digest`, `Digest`, `Content-MD5` and `OC-Checksum`.
+      schema: {type: string}
+    Mtime:
+      name: X-OC-Mtime
+      in: header
+      description: The modification time to record, in seconds since 1970.
+      schema: {type: string}
+
+  requestBodies:
+    Bytes:
+      description: The file's own bytes, of any type but `multipart/form-data`. A PUT keeps the type.
+      content:
+        application/octet-stream:
+          schema: {type: string, format: binary}
+
+  headers:
+    ETag:
+      description: Strong and opaque. It changes only with the content.
+      required: true
+      schema: {type: string, pattern: '^"[^"]+"$'}
+
+  responses:
+    Content:
+      description: A file's bytes under its own type, whichever that is. Otherwise JSON.
+      headers:
+        ETag: {description: Of a file., schema: {type: string}}
+        Last-Modified: {description: Of a file., schema: {type: string}}
+        Repr-Digest: {description: The SHA-256 of a whole file., schema: {type: string}}
+      content:
+        application/json:
+          schema:
+            anyOf:
+              - $ref: "#/components/schemas/Listing"
+              - $ref: "#/components/schemas/Entry"
+              - $ref: "#/components/schemas/Summary"
+        "*/*": {}
+    PartialContent:
+      description: One range, or several as `multipart/byteranges`.
+      headers:
+        ETag: &etag {$ref: "#/components/headers/ETag"}
+        Content-Range: {description: Of a single range., schema: {type: string}}
+      content:
+        "*/*": {}
+    Created:
+      description: The name is new.
+      headers: {ETag: *etag}
+    Changed:
+      description: The file was replaced, or added to.
+      headers: {ETag: *etag}
+    BadRequest:
+      description: A malformed request, `invalid_input` or `digest_mismatch`.
+      content: &problem
+        application/problem+json:
+          schema: {$ref: "#/components/schemas/Problem"}
+    Unauthorized:
+      description: Credentials are missing or wrong.
+      headers:
+        WWW-Authenticate: {required: true, schema: {type: string}}
+      content: *problem
+    Forbidden:
+      description: "`denied` if no grant allows it; `forbidden` if nobody may, as with deleting `/`."
+      content: *problem
+    NotFound: {description: "`not_found`", content: *problem}
+    NotAllowed:
+      description: "`already_exists` or `is_directory`"
+      headers:
+        Allow: {required: true, schema: {type: string}}
+      content: *problem
+    Timeout: {description: The body stalled., content: *problem}
+    Conflict: {description: "`parent_missing`, `not_directory`, `not_empty` or `conflict`", content: *problem}
+    PreconditionFailed: {description: "`precondition_failed`, or `already_exists` for `Overwrite: F`", content: *problem}
+    TooLarge: {description: "`too_large`", content: *problem}
+    UnsupportedType: {description: The body's type or encoding is not taken., content: *problem}
+    RangeNotSatisfiable: {description: "A malformed range, too many, or none within the file.", content: *problem}
+    Locked:
+      description: A WebDAV lock stands in the way; submit its token in `If`.
+      content: {application/xml: {}}
+    TooManyRequests: {description: Too many failed sign-ins. See `Retry-After`., content: *problem}
+    Refused:
+      description: Refused, for a cause that the body names. It is XML where WebDAV prescribes that.
+      content:
+        application/problem+json:
+          schema: {$ref: "#/components/schemas/Problem"}
+        application/xml: {}
+    ServerError:
+      description: |
+        500 is `corrupt` or `configuration`, and 507 is `storage_full`. 503 is `unavailable`, with `Retry-After`:
+        a write may or may not have happened, so repeat an append only with `If-Match`.
+      content: *problem
+
+  schemas:
+    Switch:
+      description: On as `?name`, `?name=true` or `?name=1`, and off as `?name=false` or `?name=0`.
+      type: boolean
+    Entry:
+      type: object
+      required: [id, name, path, directory, size, modified, created, owner, group, hidden, content_type, etag, sha256, attributes]
+      properties:
+        id: {type: string, format: uuid, description: Stays through overwrites and moves.}
+        name: {type: string}
+        path: {type: string, pattern: ^/, description: "Not percent-encoded, and without the base path."}
+        directory: {type: boolean}
+        size: &count {type: integer, format: int64, minimum: 0}
+        modified: &time {type: string, format: date-time}
+        created: *time
+        owner: &optionalText {type: [string, "null"]}
+        group: *optionalText
+        hidden: {type: boolean}
+        content_type: *optionalText
+        etag: {type: string, description: "With its quotes, ready for `If-Match`."}
+        sha256: {type: [string, "null"], pattern: "^[0-9a-f]{64}$"}
+        attributes: {type: object, additionalProperties: {type: string}}
+        version: {type: string, description: Only in history. For `?version=` and `?restore=`.}
+        retired: {type: string, format: date-time, description: Only in history. When it was replaced or deleted.}
+        expires: {type: string, format: date-time, description: Only in history. When it will be dropped.}
+    Listing:
+      type: object
+      required: [entries, next]
+      properties:
+        entries: {type: array, items: {$ref: "#/components/schemas/Entry"}}
+        next: {type: [string, "null"], description: For `?after=`. Null on the last page.}
+    Summary:
+      type: object
+      required: [files, directories, bytes]
+      properties: {files: *count, directories: *count, bytes: *count}
+    Patch:
+      description: A JSON merge patch, in which null clears a value. An entry's metadata can take 32 KiB.
+      type: object
+      additionalProperties: false
+      properties:
+        owner: *optionalText
+        group: *optionalText
+        hidden: {type: [boolean, "null"]}
+        modified: {type: string, format: date-time, description: From 1970 on.}
+        content_type: {type: [string, "null"], examples: [text/plain]}
+        attributes: {type: [object, "null"], additionalProperties: *optionalText}
+    NewShare:
+      type: object
+      required: [path]
+      additionalProperties: false
+      properties:
+        path: {type: string, description: Not percent-encoded., examples: [/report.txt]}
+        access: {enum: [read, upload, null], default: read, description: "`upload` only adds new files to a folder."}
+        expires: {type: [string, "null"], description: "An RFC 3339 time, or a span from now.", examples: [7d]}
+        password: *optionalText
+    Share:
+      type: object
+      required: [id, path, directory, access, creator, created, expires, has_password]
+      properties:
+        id: {type: string, format: uuid}
+        path: {type: string}
+        directory: {type: boolean}
+        access: {enum: [read, upload]}
+        creator: *optionalText
+        created: *time
+        expires: {type: [string, "null"], format: date-time}
+        has_password: {type: boolean}
+    Problem:
+      description: RFC 9457.
+      type: object
+      required: [status, title, detail]
+      properties:
+        status: {type: integer, minimum: 400, maximum: 599}
+        title: {type: string}
+        detail: {type: string, description: "For people: the cause, and what to do next."}
+        code:
+          description: For scripts. Absent when the request's form alone was at fault.
+          enum: [not_found, parent_missing, already_exists, is_directory, not_directory, not_empty, precondition_failed,
+                 locked, conflict, forbidden, denied, invalid_input, digest_mismatch, too_large, storage_full, unavailable,
+                 corrupt, configuration]

@@ -1,0 +1,44 @@
+//! `cassdav probe`, for health checks in an image that holds no other program.
+
+use std::{error::Error, iter, process::ExitCode, time::Duration};
+
+use url::Url;
+
+use super::Outcome;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(super) struct Options {
+    /// What to GET; an https certificate is not checked
+    #[arg(
+        env = "CASSDAV_PROBE_URL",
+        hide_env_values = true,
+        default_value = "http://127.0.0.1:8080/-/ready",
+        value_parser = http_url
+    )]
+    url: Url,
+}
+
+pub(super) async fn run(Options { url }: Options) -> Outcome {
+    if url.password().is_some() {
+        return Err("a probe sends no password; ask for /-/ready or /-/health".into());
+    }
+    // A certificate names the public host, not the address that a probe uses.
+    let client = reqwest::Client::builder().tls_danger_accept_invalid_certs(true);
+    let client = client.no_proxy().redirect(reqwest::redirect::Policy::none()).timeout(PATIENCE);
+    let reply = client.build()?.get(url.clone()).send().await.map_err(|error| {
+        let causes = iter::successors(Some(&error as &dyn Error), |&error| error.source());
+        format!("{url} did not answer: {}", causes.last().unwrap_or(&error))
+    })?;
+    if !reply.status().is_success() {
+        return Err(format!("{url} answered {}", reply.status()).into());
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn http_url(text: &str) -> Result<Url, &'static str> {
+    let is_http = |url: &Url| matches!(url.scheme(), "http" | "https");
+    text.parse().ok().filter(is_http).ok_or("give an http:// or https:// URL")
+}

@@ -1,0 +1,28 @@
+# Values that turn on what is off by default.
+image: {pullSecrets: [registry]}
+auth:
+  admin: {existingSecret: login}
+  usersSecret: users
+cassandra: {existingSecret: login, replication: 1}
+server:
+  basePath: /dav
+  tlsSecret: certificate
+  drainSeconds: 0
+  extraArgs: [--keep=30d]
+  extraEnv: [{name: CASSDAV_KEEP_VERSIONS, value: "3"}]
+service: {type: LoadBalancer}
+ingress: {enabled: true, className: nginx, host: files.example.com, tlsSecret: certificate}
+metrics:
+  serviceMonitor: {enabled: true, labels: {release: prometheus}}
+networkPolicy:
+  enabled: true
+  from: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: ingress}}}]
+  egress: [{ports: [{port: 53, protocol: UDP}, {port: 9042}]}]
+podLabels: {team: storage}
+podAnnotations: {example.com/note: "1"}
+nodeSelector: {kubernetes.io/os: linux}
+tolerations: [{key: storage, operator: Exists}]
+affinity:
+  nodeAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - {weight: 1, preference: {matchExpressions: [{key: disk, operator: Exists}]}}
