@@ -54,6 +54,7 @@ mod rest;
 mod server;
 mod service;
 mod store;
+mod tus;
 mod webdav;
 
 #[doc(hidden)]

@@ -45,6 +45,15 @@ pub(super) struct Options {
         value_parser = size(1..=MAX_FILE_BYTES)
     )]
     max_file_size: u64,
+    /// How long a resumable upload is kept after its last part
+    #[arg(
+        long,
+        env = "CASSDAV_UPLOAD_EXPIRY",
+        value_name = "TIME",
+        default_value = "1d",
+        value_parser = at_most("365d")
+    )]
+    upload_expiry: Duration,
     /// The memory that all transfers share for chunks
     #[arg(
         long,
@@ -77,6 +86,7 @@ impl From<Options> for Settings {
             grace: options.grace.grace,
             serial_reads: options.serial_reads,
             max_file_size: options.max_file_size,
+            upload_expiry: options.upload_expiry,
             transfer_memory: options.transfer_memory as usize,
         }
     }

@@ -56,6 +56,7 @@ struct Core {
     append_turns: Cache<Uuid, Arc<tokio::sync::Mutex<()>>>,
     budget: Budget,
     max_file_bytes: u64,
+    upload_expiry: Millis,
     /// Counts users' calls, so that the sweeper can tell when to give way.
     requests: AtomicU64,
     /// Counts clean-up steps that may leave more to do.
@@ -92,6 +93,7 @@ impl FileSystem {
             append_turns: Cache::new(1024),
             budget: Budget::new(settings.transfer_memory),
             max_file_bytes: settings.max_file_size,
+            upload_expiry: millis(settings.upload_expiry),
             requests: AtomicU64::new(0),
             progress: AtomicU64::new(0),
             backlog: Default::default(),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     Error, ErrorKind, Result,
-    service::limits::{MAX_FILE_BYTES, MAX_KEPT_VERSIONS, TRANSFER_MEMORY},
+    service::limits::{MAX_FILE_BYTES, MAX_KEPT_VERSIONS, TRANSFER_MEMORY, UPLOAD_EXPIRY},
 };
 
 pub(super) const MAX_GRACE: Duration = Duration::from_secs(24 * 3600);
@@ -24,6 +24,8 @@ pub struct Settings {
     pub serial_reads: bool,
     /// The bytes that an upload or an append may bring a file to, 64 TiB at most.
     pub max_file_size: u64,
+    /// How long a resumable upload is kept after its last part, from a second to a year.
+    pub upload_expiry: Duration,
     /// The bytes of memory that all transfers share for chunks, from 8 MiB to 1 TiB.
     pub transfer_memory: usize,
 }
@@ -36,6 +38,7 @@ impl Default for Settings {
             grace: Duration::from_secs(15 * 60),
             serial_reads: false,
             max_file_size: MAX_FILE_BYTES,
+            upload_expiry: Duration::from_secs(24 * 3600),
             transfer_memory: 96 << 20,
         }
     }
@@ -49,6 +52,8 @@ impl Settings {
             "the grace period may be one day at most".to_owned()
         } else if self.max_file_size > MAX_FILE_BYTES {
             format!("no file can have more than {MAX_FILE_BYTES} bytes")
+        } else if !UPLOAD_EXPIRY.contains(&self.upload_expiry) {
+            "the upload expiry must be from a second to a year".to_owned()
         } else if !TRANSFER_MEMORY.contains(&(self.transfer_memory as u64)) {
             format!("the transfer memory must be in {TRANSFER_MEMORY:?} bytes")
         } else {

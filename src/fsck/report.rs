@@ -29,6 +29,8 @@ pub(crate) struct Counts {
     pub chunks: u64,
     /// Share links, expired ones too until they are swept.
     pub links: u64,
+    /// Resumable uploads, published and expired ones too until they are swept.
+    pub uploads: u64,
     /// Waiting for a sweeper.
     pub jobs: u64,
     /// Partitions that changed during every reading, so that their rows could not be added up.
@@ -43,6 +45,7 @@ impl AddAssign for Counts {
         self.extents += other.extents;
         self.chunks += other.chunks;
         self.links += other.links;
+        self.uploads += other.uploads;
         self.jobs += other.jobs;
         self.busy += other.busy;
     }
@@ -93,12 +96,12 @@ impl fmt::Display for Report {
         {
             list.iter().try_for_each(|problem| writeln!(out, "{label}{problem}"))?;
         }
-        let Counts { files, directories, versions, extents, chunks, links, jobs, busy } =
+        let Counts { files, directories, versions, extents, chunks, links, uploads, jobs, busy } =
             self.counts;
         writeln!(
             out,
             "files: {files}, directories: {directories}, versions: {versions}, \
-             extents: {extents}, chunks: {chunks}, links: {links}, jobs: {jobs}"
+             extents: {extents}, chunks: {chunks}, links: {links}, uploads: {uploads}, jobs: {jobs}"
         )?;
         if busy > 0 {
             writeln!(out, "partitions too busy to add up: {busy}")?;

@@ -16,7 +16,7 @@ use axum::http::{
 
 pub(crate) use self::{
     base::{BasePath, Place, percent_encode},
-    body::{byte_stream, read_body},
+    body::{byte_stream, read_body, refuse_codings},
     media::content_type,
     problem::Problem,
     query::Query,

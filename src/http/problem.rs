@@ -96,7 +96,8 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let mut body = serde_json::json!({
             "status": self.status.as_u16(),
-            "title": self.status.canonical_reason(),
+            // The 460 of tus is the only status without one.
+            "title": self.status.canonical_reason().unwrap_or("Checksum Mismatch"),
             "detail": self.detail,
         });
         if let Some(cause) = self.cause {

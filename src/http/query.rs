@@ -18,13 +18,18 @@ impl Query {
 
     /// The value of an option; empty if it has no `=`.
     pub(crate) fn value(&self, name: &str) -> Result<Option<&str>, Problem> {
-        debug_assert!(self.known.contains(&name), "the table of routes lacks ?{name}");
-        let given = self.pairs.iter().filter(|(key, _)| key == name && self.known.contains(&name));
-        let mut values = given.map(|(_, value)| &**value);
+        let mut values = self.values(name);
         match (values.next(), values.next()) {
             (value, None) => Ok(value),
             _ => Err(Problem::bad_request(format!("?{name} is given more than once"))),
         }
+    }
+
+    /// For an option that may be repeated.
+    pub(crate) fn values<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
+        debug_assert!(self.known.contains(&name), "the table of routes lacks ?{name}");
+        let known = self.known.contains(&name);
+        self.pairs.iter().filter(move |(key, _)| known && key == name).map(|(_, value)| &**value)
     }
 
     /// `?name` and `?name=true` are on, `?name=false` is off, and `None` is neither.

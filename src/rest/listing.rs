@@ -2,13 +2,13 @@
 
 use axum::response::Response;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use futures_util::{Stream, TryStreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::json::{self, Listed};
 use crate::{
     ListOptions, Path,
     http::{Call, Problem},
-    service::Name,
+    service::{Name, search},
 };
 
 const DEFAULT_PAGE_ENTRIES: usize = 1000;
@@ -21,18 +21,26 @@ pub(super) async fn entries(call: &Call) -> Result<Response, Problem> {
     let (limit, options) = paging(call)?;
     let options = ListOptions { recursive: call.query.flag("recursive")?, ..options };
     let listing = call.files.list(&call.path, options).await?;
-    page(&call.path, listing.entries, limit, MAX_PAGE_BYTES).await
+    page(&call.path, listing.entries, limit, MAX_PAGE_BYTES, None).await
+}
+
+pub(super) async fn found(call: &Call) -> Result<Response, Problem> {
+    let (limit, options) = paging(call)?;
+    let text = call.query.value("find")?.unwrap_or_default();
+    let found = search(&*call.files, &call.path, text, options.after, limit).await?;
+    let entries = stream::iter(found.entries).map(Ok);
+    page(&call.path, entries, limit, MAX_PAGE_BYTES, found.next).await
 }
 
 pub(super) async fn deleted(call: &Call) -> Result<Response, Problem> {
     let (limit, options) = paging(call)?;
-    page(&call.path, call.files.deleted(&call.path, options).await?, limit, MAX_PAGE_BYTES).await
+    page(&call.path, call.files.deleted(&call.path, options).await?, limit, MAX_PAGE_BYTES, None).await
 }
 
 /// Always one page, as a name's versions are few.
 pub(super) async fn versions(call: &Call) -> Result<Response, Problem> {
     let versions = call.files.versions(&call.path).await?.into_iter();
-    page(&call.path, stream::iter(versions.map(Ok)), usize::MAX, usize::MAX).await
+    page(&call.path, stream::iter(versions.map(Ok)), usize::MAX, usize::MAX, None).await
 }
 
 fn paging(call: &Call) -> Result<(usize, ListOptions), Problem> {
@@ -54,14 +62,17 @@ fn paging(call: &Call) -> Result<(usize, ListOptions), Problem> {
     Ok((limit, ListOptions { after, size_hint: Some(limit + 1), recursive: false }))
 }
 
+/// `more_after` is where to go on once all `items` are taken.
 async fn page<T: Listed>(
     folder: &Path,
     mut items: impl Stream<Item = crate::Result<T>> + Unpin,
     max_entries: usize,
     max_bytes: usize,
+    more_after: Option<Path>,
 ) -> Result<Response, Problem> {
     let mut text = br#"{"entries":["#.to_vec();
-    let (mut count, mut last, mut next) = (0, None::<T>, None);
+    let (mut count, mut last) = (0, None::<T>);
+    let mut next = more_after.map(|path| cursor(folder, &path));
     while let Some(item) = items.try_next().await? {
         if let Some(last) = &last {
             if count == max_entries || text.len() >= max_bytes {

@@ -1,5 +1,6 @@
 //! The REST routes, and the verbs that they share with WebDAV.
 
+mod archive;
 mod digests;
 mod download;
 mod json;
@@ -31,11 +32,12 @@ use crate::{
 
 pub(crate) async fn post(call: Call, body: Body) -> Result<Response, Problem> {
     call.query.refuse_unknown()?;
-    match (call.query.flag("append")?, call.query.value("restore")?) {
-        (true, None) => upload::append(&call, body).await,
-        (false, Some(version)) => tree::restore(&call, version).await,
+    match (call.query.flag("append")?, call.query.value("restore")?, call.query.flag("zip")?) {
+        (true, None, false) => upload::append(&call, body).await,
+        (false, Some(version), false) => tree::restore(&call, version).await,
+        (false, None, true) => archive::post(&call, body).await,
         _ => Err(Problem::bad_request(
-            "POST takes either ?append or ?restore=VERSION; to upload a file, use PUT",
+            "POST takes one of ?append, ?restore=VERSION and ?zip; to upload a file, use PUT",
         )),
     }
 }

@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 
-use super::{download, json, listing};
+use super::{archive, download, json, listing};
 use crate::{
     Conditions, OpenOptions,
     http::{Call, Problem},
@@ -40,6 +40,8 @@ pub(crate) async fn get(call: Call) -> Result<Response, Problem> {
         (Some(View::Summary), None) => Ok(json::summary(call.files.summary(&call.path).await?)),
         (Some(View::Versions), None) => listing::versions(&call).await,
         (Some(View::Deleted), None) => listing::deleted(&call).await,
+        (Some(View::Zip), None) => archive::get(&call).await,
+        (Some(View::Find), None) => listing::found(&call).await,
         (Some(_), Some(_)) => Err(Problem::bad_request("?version goes alone or with ?stat")),
     }
 }
@@ -50,16 +52,19 @@ enum View {
     Summary,
     Versions,
     Deleted,
+    Zip,
+    Find,
 }
 
 fn view(call: &Call) -> Result<Option<View>, Problem> {
-    const VIEWS: [(&str, View); 4] = [
+    const VIEWS: [(&str, View); 5] = [
         ("stat", View::Stat),
         ("summary", View::Summary),
         ("versions", View::Versions),
         ("deleted", View::Deleted),
+        ("zip", View::Zip),
     ];
-    let mut chosen = None;
+    let mut chosen = call.query.value("find")?.map(|_| ("find", View::Find));
     for (name, view) in VIEWS {
         if call.query.flag(name)?
             && let Some((other, _)) = chosen.replace((name, view))

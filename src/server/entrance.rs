@@ -27,6 +27,8 @@ pub(super) enum Entrance {
     Front,
     /// To an ancestor of the base path, which is open to whoever may see the root folder.
     Above,
+    /// To resumable uploads, for users and for anonymous callers who have a grant anywhere.
+    Uploads,
     /// To a route of the server's own, for users only.
     Staff,
     /// To the files, for users only. Many clients send no credentials until they are challenged.
@@ -124,7 +126,7 @@ fn admits_anonymous(call: &Call, entrance: Entrance) -> bool {
         && agent.is_some_and(|agent| agent.starts_with(b"Microsoft-WebDAV-MiniRedir"));
     match entrance {
         Entrance::Front => !windows_probe && caller.reaches(path),
-        Entrance::Above => !windows_probe && caller.reaches(&Path::root()),
+        Entrance::Above | Entrance::Uploads => !windows_probe && caller.reaches(&Path::root()),
         Entrance::Staff | Entrance::Private | Entrance::Link => false,
     }
 }

@@ -21,13 +21,13 @@ use tower_http::catch_panic::CatchPanicLayer;
 use super::{
     entrance::{Entrance, Visit},
     record::REQUEST_ID,
-    table::{self, FILES, Handler},
+    table::{self, FILES, Handler, UPLOADS},
 };
 use crate::{
     Error, FileService, Path,
     access::{Access, redact},
     http::{BasePath, Place, Problem},
-    webdav,
+    tus, webdav,
 };
 
 /// How long a request waits for a store that is still being opened.
@@ -52,6 +52,7 @@ async fn files(State(site): State<Arc<Site>>, request: Request) -> Response {
     let (parts, body) = request.into_parts();
     let (method, uri) = (parts.method.clone(), parts.uri.clone());
     let id = parts.headers.get(REQUEST_ID).cloned();
+    let speaks_tus = tus::is_spoken(&parts);
     let mut visit = Visit::new(&site);
     let answer = dispatch(&site, &mut visit, parts, body).await;
     let mut response = answer.unwrap_or_else(|problem| {
@@ -64,6 +65,9 @@ async fn files(State(site): State<Arc<Site>>, request: Request) -> Response {
         webdav::render_problem(visit.explain(problem), &method, &visit.base)
     });
     visit.sign(&mut response);
+    if speaks_tus {
+        tus::sign(&mut response);
+    }
     if response.status() == StatusCode::METHOD_NOT_ALLOWED {
         response
             .headers_mut()
@@ -79,7 +83,7 @@ async fn dispatch(
     parts: Parts,
     body: Body,
 ) -> Result<Response, Problem> {
-    let (template, path) = match site.locate(&parts)? {
+    let (template, mut path) = match site.locate(&parts)? {
         Place::File(path) => (FILES, path),
         Place::Above(path) => {
             let call = visit.enter(site, Entrance::Above, path, &[], parts).await?;
@@ -92,7 +96,11 @@ async fn dispatch(
         })?,
     };
     let mut route = table::route(template, &parts.method)?;
-    let mut entrance = if template == FILES { Entrance::Front } else { Entrance::Staff };
+    let mut entrance = match template {
+        FILES => Entrance::Front,
+        _ if UPLOADS.contains(&template) => Entrance::Uploads,
+        _ => Entrance::Staff,
+    };
     loop {
         match route.handler {
             Handler::Open(answer) => return answer(site).await,
@@ -100,7 +108,15 @@ async fn dispatch(
                 let call = visit.enter(site, entrance, path, route.options, parts).await?;
                 return answer(call, body).await;
             }
-            Handler::Files(by) => (route, entrance) = (table::route(FILES, &parts.method)?, by),
+            Handler::Files(by) => {
+                let secret = path.prefix(usize::from(by == Entrance::Link));
+                (route, path) =
+                    match table::upload_route(&path.below(secret.depth()), &parts) {
+                        Some((route, id)) => (route, secret.followed_by(&id)),
+                        None => (table::route(FILES, &parts.method)?, path),
+                    };
+                entrance = by;
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use axum::{
     body::Body,
-    http::{HeaderValue, Method, StatusCode, header},
+    http::{HeaderValue, Method, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
 use futures_util::future::BoxFuture;
@@ -12,11 +12,13 @@ use crate::{
     Path,
     http::{Call, Problem},
     rest::{self, shares},
-    webdav,
+    tus, webdav,
 };
 
 /// The template of the routes that act on files and folders.
 pub(super) const FILES: &str = "/{path}";
+/// Those of tus, which are served below every prefix of the files too.
+pub(super) const UPLOADS: [&str; 2] = ["/-/uploads", "/-/uploads/{id}"];
 
 /// One verb on one URL template.
 pub struct Route {
@@ -36,14 +38,16 @@ pub(super) enum Handler {
     /// Asks for no credentials. It is also served at the top, so a probe need not know the base path.
     Open(fn(&Site) -> Answer<'_>),
     /// Acts through the file system as the caller sees it. `Call::path` is what the template's
-    /// variables matched. Below `/-/` it is for users only, once there are any.
+    /// variables matched. Below `/-/` it is for users only, once there are any, but for uploads.
     Call(fn(Call, Body) -> Answer<'static>),
     /// Serves every route of `/{path}` again, below a prefix.
     Files(Entrance),
 }
 
 const VIEWS: &[&str] =
-    &["stat", "summary", "versions", "deleted", "version", "recursive", "limit", "after"];
+    &["stat", "summary", "versions", "deleted", "version", "recursive", "limit", "after", "find", "zip", "name"];
+
+const TUS: Handler = Handler::Call(|call, body| Box::pin(tus::serve(call, body)));
 
 /// Every route.
 ///
@@ -55,7 +59,7 @@ pub const ROUTES: &[Route] = &[
     file("GET", VIEWS, |call, _| Box::pin(rest::get(call))),
     file("HEAD", VIEWS, |call, _| Box::pin(rest::get(call))),
     file("PUT", &["parents"], |call, body| Box::pin(rest::put(call, body))),
-    file("POST", &["append", "restore"], |call, body| Box::pin(rest::post(call, body))),
+    file("POST", &["append", "restore", "zip"], |call, body| Box::pin(rest::post(call, body))),
     file("PATCH", &[], |call, body| Box::pin(rest::patch(call, body))),
     file("DELETE", &["recursive", "purge"], |call, _| Box::pin(rest::delete(call))),
     file("MOVE", &[], |call, _| Box::pin(rest::rename(call))),
@@ -72,6 +76,12 @@ pub const ROUTES: &[Route] = &[
     own("POST", "/-/shares", Handler::Call(|call, body| Box::pin(shares::create(call, body)))),
     own("GET", "/-/shares", Handler::Call(|call, _| Box::pin(shares::list(call)))),
     own("DELETE", "/-/shares/{id}", Handler::Call(|call, _| Box::pin(shares::revoke(call)))),
+    own("OPTIONS", UPLOADS[0], Handler::Open(|_| Box::pin(async { Ok(tus::options()) }))),
+    own("POST", UPLOADS[0], TUS),
+    own("HEAD", UPLOADS[1], TUS),
+    own("PATCH", UPLOADS[1], TUS),
+    own("DELETE", UPLOADS[1], TUS),
+    own("POST", UPLOADS[1], TUS),
     own("*", "/-/s/{secret}/{path}", Handler::Files(Entrance::Link)),
     own("*", "/-/private/{path}", Handler::Files(Entrance::Private)),
     own("GET", "/-/metrics", Handler::Call(|call, _| Box::pin(metrics::for_admin(call)))),
@@ -120,6 +130,16 @@ pub(super) fn own_template(names: &Path) -> Option<(&'static str, Path)> {
         (long_enough && names.names().take(literal).eq(parts[..literal].iter().copied()))
             .then(|| (route.path, names.below(literal)))
     })
+}
+
+/// The route of tus that a request below a prefix is for, and the id in its URL. To any other
+/// protocol, `-` is a name like any other there.
+pub(super) fn upload_route(names: &Path, request: &Parts) -> Option<(&'static Route, Path)> {
+    let method = &request.method;
+    let is_tus = tus::is_spoken(request) || method == Method::OPTIONS;
+    names.names().next().filter(|&first| is_tus && first == "-")?;
+    let (template, id) = own_template(&names.below(1)).filter(|(it, _)| UPLOADS.contains(it))?;
+    Some((route(template, method).ok()?, id))
 }
 
 pub(super) fn route(template: &str, method: &Method) -> Result<&'static Route, Problem> {

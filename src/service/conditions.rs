@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::Path;
@@ -38,7 +39,8 @@ pub(crate) struct Standing {
 }
 
 /// A set of ETags.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Tags {
     /// Matches any entry that exists.
@@ -47,21 +49,22 @@ pub enum Tags {
     OneOf(Vec<String>),
 }
 
-/// Holds when each of its terms holds for `path`.
-#[derive(Clone, Debug, PartialEq)]
+/// Holds when each of its terms holds for `path`. Its JSON is part of the store's format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StateList {
     /// `None` for a resource that is not ours, which has no ETag and no lock.
     pub path: Option<Path>,
     pub terms: Vec<StateTerm>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StateTerm {
     pub negated: bool,
     pub state: State,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum State {
     /// Unquoted.
     ETag(String),

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::SystemTime};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::Path;
+use crate::{Error, ErrorKind, Path, Result};
 
 /// A file or a folder.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +51,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub(crate) fn require_directory(&self) -> Result<()> {
+        let message = || format!("{} is a file, and this takes a folder", self.path);
+        self.directory.then_some(()).ok_or_else(|| Error::new(ErrorKind::NotDirectory, message()))
+    }
+
     /// A folder of which nothing is told but its path.
     pub(crate) fn bare_folder(path: Path) -> Self {
         Self {

@@ -5,7 +5,9 @@ mod entry;
 pub(crate) mod limits;
 mod options;
 mod path;
+mod search;
 mod share;
+mod upload;
 
 use std::{fmt, ops::Range, sync::Arc, time::Duration};
 
@@ -23,11 +25,13 @@ pub use self::{
     },
     path::Path,
     share::Share,
+    upload::{PartOptions, Upload, UploadOptions},
 };
 pub(crate) use self::{
     conditions::{Standing, State, StateList, StateTerm},
     entry::{LegacyChecksums, Property, PropertyName},
     path::Name,
+    search::search,
     share::ShareAccess,
 };
 use crate::{ErrorKind, Result};
@@ -144,6 +148,27 @@ pub trait FileService: Sealed + Send + Sync {
     /// Ends a link.
     #[doc(hidden)]
     async fn revoke_share(&self, id: Uuid) -> Result<()>;
+
+    /// Begins a resumable upload, unless making its file would be refused now.
+    #[doc(hidden)]
+    async fn begin_upload(&self, path: &Path, options: UploadOptions) -> Result<Upload>;
+
+    /// An upload, published or not, until it expires or is ended.
+    #[doc(hidden)]
+    async fn upload(&self, id: Uuid) -> Result<Upload>;
+
+    /// Adds a part. If the body breaks off, it keeps what arrived, and then fails.
+    #[doc(hidden)]
+    async fn extend_upload(&self, id: Uuid, body: ByteStream, part: PartOptions) -> Result<Upload>;
+
+    /// Makes a whole upload's file, once, under the conditions that it began with.
+    /// Of `actor`, only who acts counts. An upload that is refused stays, and can be tried again.
+    #[doc(hidden)]
+    async fn finish_upload(&self, id: Uuid, actor: Conditions) -> Result<Upload>;
+
+    /// Drops an upload. A file that it has made stays.
+    #[doc(hidden)]
+    async fn end_upload(&self, id: Uuid) -> Result<()>;
 
     /// Succeeds if the store answers now.
     async fn ready(&self) -> Result<()>;

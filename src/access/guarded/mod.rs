@@ -1,6 +1,7 @@
 //! The one place where rights are enforced. Protocols get no other `FileService`.
 
 mod checks;
+mod uploads;
 mod view;
 mod way_down;
 
@@ -15,8 +16,9 @@ use crate::{
     Error, ErrorKind, Result,
     service::{
         AppendOptions, ByteStream, Conditions, CreateOptions, DeleteOptions, Entry, File,
-        FileService, ListOptions, Listing, Lock, LockOptions, MkdirOptions, OpenOptions, Patch,
-        Path, Sealed, Share, Summary, TransferOptions, Version, Written,
+        FileService, ListOptions, Listing, Lock, LockOptions, MkdirOptions, OpenOptions,
+        PartOptions, Patch, Path, Sealed, Share, Summary, TransferOptions, Upload, UploadOptions,
+        Version, Written,
     },
 };
 
@@ -217,6 +219,28 @@ impl FileService for Guarded {
         let missing = || Error::new(ErrorKind::NotFound, format!("you have no link {id}"));
         self.share(id).await?.ok_or_else(missing)?;
         self.files.revoke_share(id).await
+    }
+
+    async fn begin_upload(&self, path: &Path, mut options: UploadOptions) -> Result<Upload> {
+        self.admit_addition(path, &mut options.file.conditions)?;
+        self.hiding_upload(path, self.files.begin_upload(&self.real(path), options)).await
+    }
+
+    async fn upload(&self, id: Uuid) -> Result<Upload> {
+        self.own_upload(id).await
+    }
+
+    async fn extend_upload(&self, id: Uuid, body: ByteStream, part: PartOptions) -> Result<Upload> {
+        self.extend_own_upload(id, body, part).await
+    }
+
+    async fn finish_upload(&self, id: Uuid, _: Conditions) -> Result<Upload> {
+        self.publish_own_upload(id).await
+    }
+
+    async fn end_upload(&self, id: Uuid) -> Result<()> {
+        let path = self.own_upload(id).await?.path;
+        self.hiding(&path, self.files.end_upload(id)).await
     }
 
     async fn ready(&self) -> Result<()> {

@@ -24,7 +24,7 @@ impl Guarded {
         }
     }
 
-    fn seen(&self, real: Path) -> Path {
+    pub(super) fn seen(&self, real: Path) -> Path {
         match &self.pass.caller.link {
             Some(link) => real.below(link.root.depth()),
             None => real,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Body, Data, Inline, Millis, Reference, is_default, sortable};
+use super::{Body, Data, Inline, Millis, Reference, StoredUpload, is_default, sortable};
 use crate::{
     Path,
     service::Property,
@@ -90,6 +90,9 @@ pub(crate) struct Node {
     /// A copied or restored folder, whose partition took writes before this link was made.
     #[serde(default, skip_serializing_if = "is_default")]
     pub prebuilt: bool,
+    /// Only in the directories of resumable uploads.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub upload: Option<Box<StoredUpload>>,
 }
 
 impl Node {
@@ -214,7 +217,7 @@ impl Kept {
     }
 }
 
-/// An empty row that tells the sweeper when to look at a name's history.
+/// An empty row that tells the sweeper when to look at a name's history, or at an upload.
 pub(crate) fn expiry_key(time: Millis, name: &str) -> Key {
     Section::Expiry.key(sortable(time) + name)
 }

@@ -12,7 +12,7 @@ use crate::{
         claims::Claimed,
         content::{Hashers, Incoming},
         describe::{check_metadata, new_node, stated_time},
-        format::{Body, Data, Fate, Inline, Millis, Node, Ticket},
+        format::{Body, Data, Fate, Inline, Millis, Node, Retention, Ticket},
         guard::{Guard, Touch},
         ledger::{Draft, Stop},
         resolve::{Site, parent_missing},
@@ -20,12 +20,49 @@ use crate::{
 };
 
 /// What one upload means to write, apart from its content.
-struct Upload {
-    path: Path,
-    parents: bool,
-    conditions: Arc<Conditions>,
-    content_type: Option<String>,
-    modified: Option<Millis>,
+pub(super) struct NewFile {
+    pub path: Path,
+    pub parents: bool,
+    pub conditions: Arc<Conditions>,
+    pub content_type: Option<String>,
+    pub modified: Option<Millis>,
+}
+
+impl NewFile {
+    pub fn new(path: &Path, options: CreateOptions) -> Result<Self> {
+        let CreateOptions { conditions, parents, content_type, modified, .. } = options;
+        if path.is_root() {
+            return Err(is_directory(path));
+        }
+        check_metadata(&Node { content_type: content_type.clone(), ..Node::default() })?;
+        let (conditions, modified) = (Arc::new(conditions), stated_time(modified)?);
+        Ok(Self { path: path.clone(), parents, conditions, content_type, modified })
+    }
+
+    /// Makes or replaces the entry, and says whether its name was free.
+    pub fn put(
+        &self,
+        draft: &mut Draft,
+        site: &Site,
+        guard: &Guard,
+        body: &Body,
+        inline: &Bytes,
+        retention: Retention,
+    ) -> Result<(Node, bool), Stop> {
+        let old = draft.node(site.name())?;
+        admit(guard, site, old.as_ref(), draft.now)?;
+        let mut node = match &old {
+            Some(old) => Node { body: Some(body.clone()), etag: draft.env.number(), ..old.clone() },
+            None => new_node(draft.env, &site.path, Some(body.clone()), &self.conditions),
+        };
+        node.modified = self.modified.unwrap_or(draft.now);
+        node.added_by = self.conditions.added_by();
+        node.content_type = self.content_type.clone();
+        let created = old.is_none();
+        draft.put_inline_of(&node, inline);
+        draft.replace(site.name(), old, Some(node.clone()), Fate::Replaced(retention))?;
+        Ok((node, created))
+    }
 }
 
 impl Core {
@@ -33,29 +70,11 @@ impl Core {
         self: &Arc<Self>,
         path: &Path,
         body: ByteStream,
-        options: CreateOptions,
+        mut options: CreateOptions,
     ) -> Result<Written> {
-        let CreateOptions {
-            conditions,
-            expected,
-            parents,
-            content_type,
-            modified,
-            legacy_checksums,
-        } = options;
-        if path.is_root() {
-            return Err(is_directory(path));
-        }
-        check_metadata(&Node { content_type: content_type.clone(), ..Node::default() })?;
-        let modified = stated_time(modified)?;
-        let upload = Arc::new(Upload {
-            path: path.clone(),
-            parents,
-            conditions: Arc::new(conditions),
-            content_type,
-            modified,
-        });
-        let hashers = Hashers::for_new_file(&expected.digests, legacy_checksums);
+        let expected = std::mem::take(&mut options.expected);
+        let hashers = Hashers::for_new_file(&expected.digests, options.legacy_checksums);
+        let upload = Arc::new(NewFile::new(path, options)?);
         let mut incoming = Incoming::new(body, expected.size, self.size_limit(0))?;
 
         let small = expected.size.is_some_and(|size| size <= self.tuning.inline_bytes as u64);
@@ -81,7 +100,7 @@ impl Core {
 
     async fn create_from_extent(
         self: &Arc<Self>,
-        upload: &Arc<Upload>,
+        upload: &Arc<NewFile>,
         incoming: Incoming,
         hashers: Hashers,
     ) -> Result<Written> {
@@ -97,16 +116,17 @@ impl Core {
     }
 
     /// Refuses now what the commit would refuse, before the client sends its body.
-    async fn vet(self: &Arc<Self>, upload: &Upload) -> Result<(), Stop> {
+    pub(super) async fn vet(self: &Arc<Self>, upload: &NewFile) -> Result<(Site, Guard), Stop> {
         let (site, node) = match self.look(&upload.path).await? {
             Some(found) => found,
             None => (self.destination(upload).await?, None),
         };
         let guard = self.guard(&upload.conditions, &upload.path, None).await?;
-        Ok(admit(&guard, &site, node.as_ref(), self.now())?)
+        admit(&guard, &site, node.as_ref(), self.now())?;
+        Ok((site, guard))
     }
 
-    async fn destination(self: &Arc<Self>, upload: &Upload) -> Result<Site, Stop> {
+    async fn destination(self: &Arc<Self>, upload: &NewFile) -> Result<Site, Stop> {
         match self.site(&upload.path).await? {
             Some(site) => Ok(site),
             None if upload.parents => {
@@ -118,7 +138,7 @@ impl Core {
 
     async fn publish(
         self: &Arc<Self>,
-        upload: &Arc<Upload>,
+        upload: &Arc<NewFile>,
         body: &Body,
         data: &Bytes,
         claimed: Option<&Claimed>,
@@ -131,21 +151,8 @@ impl Core {
         let (retention, inline_limit) = (self.retention, self.tuning.inline_bytes_per_directory);
         let (node, created) = self
             .edit_with(&site, ticket.as_ref().map(Ticket::key), move |draft, site| {
-                let old = draft.node(site.name())?;
-                admit(&guard, site, old.as_ref(), draft.now)?;
+                let (node, created) = upload.put(draft, site, &guard, &body, &data, retention)?;
                 draft.redeem(ticket)?;
-                let mut node = match &old {
-                    Some(old) => {
-                        Node { body: Some(body.clone()), etag: draft.env.number(), ..old.clone() }
-                    }
-                    None => new_node(draft.env, &site.path, Some(body.clone()), &upload.conditions),
-                };
-                node.modified = upload.modified.unwrap_or(draft.now);
-                node.added_by = upload.conditions.added_by();
-                node.content_type = upload.content_type.clone();
-                let created = old.is_none();
-                draft.put_inline_of(&node, &data);
-                draft.replace(site.name(), old, Some(node.clone()), Fate::Replaced(retention))?;
                 if !data.is_empty() {
                     draft.require_inline_room(inline_limit)?;
                 }

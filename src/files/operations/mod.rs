@@ -13,6 +13,7 @@ mod rename;
 mod shares;
 mod transfer;
 mod update;
+mod uploads;
 mod versions;
 
 use std::{sync::Arc, time::Duration};
@@ -26,8 +27,9 @@ use crate::{
     Error, ErrorKind, Result,
     service::{
         AppendOptions, ByteStream, Conditions, CreateOptions, DeleteOptions, Entry, File,
-        FileService, ListOptions, Listing, Lock, LockOptions, MkdirOptions, OpenOptions, Patch,
-        Path, Sealed, Share, Summary, TransferOptions, Version, Written,
+        FileService, ListOptions, Listing, Lock, LockOptions, MkdirOptions, OpenOptions,
+        PartOptions, Patch, Path, Sealed, Share, Summary, TransferOptions, Upload, UploadOptions,
+        Version, Written,
     },
     store::Freshness,
 };
@@ -141,6 +143,26 @@ impl FileService for FileSystem {
 
     async fn revoke_share(&self, id: Uuid) -> Result<()> {
         self.serving().revoke_share(id).await
+    }
+
+    async fn begin_upload(&self, path: &Path, options: UploadOptions) -> Result<Upload> {
+        self.serving().begin_upload(path, options).await
+    }
+
+    async fn upload(&self, id: Uuid) -> Result<Upload> {
+        self.serving().upload(id).await
+    }
+
+    async fn extend_upload(&self, id: Uuid, body: ByteStream, part: PartOptions) -> Result<Upload> {
+        self.serving().extend_upload(id, body, part).await
+    }
+
+    async fn finish_upload(&self, id: Uuid, actor: Conditions) -> Result<Upload> {
+        self.serving().finish_upload(id, actor).await
+    }
+
+    async fn end_upload(&self, id: Uuid) -> Result<()> {
+        self.serving().end_upload(id).await
     }
 
     async fn ready(&self) -> Result<()> {

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     DeleteOptions, Entry, ErrorKind, FileService, FileSystem, ListOptions, OpenOptions, Path,
     Result, Summary,
-    files::format::{Header, NAMESPACE, ROOT, SHARDS, decode, shard},
+    files::format::{Header, NAMESPACE, ROOT, SHARDS, decode, is_upload_directory, shard},
     fsck,
     store::Section,
 };
@@ -124,7 +124,7 @@ pub(super) async fn nothing_leaks(world: &World, fs: &FileSystem) -> Result<(), 
     }
     for (id, partition) in world.store.contents() {
         let fixed = [NAMESPACE, ROOT].contains(&id) || (0..SHARDS).any(|it| shard(it) == id);
-        if !fixed || partition.rows.len() != usize::from(id == NAMESPACE) {
+        if !(fixed || is_upload_directory(id)) || partition.rows.len() != usize::from(id == NAMESPACE) {
             return Err(format!("a leak in {id}: {partition:?}"));
         }
     }

@@ -12,6 +12,7 @@ mod random;
 mod rules;
 mod scenarios;
 mod script;
+mod uploads;
 mod world;
 
 use std::{collections::BTreeMap, time::Instant};

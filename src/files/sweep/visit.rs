@@ -13,8 +13,8 @@ use crate::{
         claims::MIN_SILENCE,
         directory::unless_missing,
         format::{
-            Claim, FollowUp, Header, Held, Millis, Receipt, Seal, Slot, Ticket, decode, millis,
-            sortable, split_sortable,
+            Claim, FollowUp, Header, Held, Millis, Receipt, Seal, Slot, Ticket, decode,
+            is_upload_directory, millis, sortable, split_sortable,
         },
     },
     store::{Freshness, Section},
@@ -250,6 +250,9 @@ impl Visit<'_> {
         let core = self.sweep.core;
         let expiry =
             core.ledger.change(self.directory, vec![Section::History.key(&name)], move |draft| {
+                if is_upload_directory(draft.partition) {
+                    return draft.expire_upload(&name, expired_by);
+                }
                 // A purge releases all history itself, from rows that must hold still.
                 if matches!(draft.header.directory.seal, Some(Seal::Purging { .. })) {
                     return Ok(());

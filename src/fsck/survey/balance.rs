@@ -5,7 +5,8 @@ use std::mem::take;
 use super::{Role, Survey};
 use crate::{
     files::format::{
-        Directory, FollowUp, Header, Held, NAMESPACE, ROOT, SHARDS, Task, shard, split_sortable,
+        Directory, FollowUp, Header, Held, NAMESPACE, ROOT, SHARDS, Task, is_upload_directory,
+        shard, split_sortable,
     },
     fsck::{content::is_purging, finding::Remedy, report::Kind},
     store::Section,
@@ -82,7 +83,8 @@ impl Survey {
         }
         for row in take(&mut self.expiries) {
             let spot = spot.named(split_sortable(&row).map_or("", |(_, name)| name));
-            let finding = spot.finding(Kind::StrandedWork, "its history would never expire");
+            let finding =
+                spot.finding(Kind::StrandedWork, "its history or upload would never expire");
             found.push(finding.remedy(Remedy::AddExpiry(Section::Expiry.key(row))));
         }
         for (name, ticket) in take(&mut self.marks) {
@@ -123,6 +125,8 @@ impl Survey {
             content.base.into_iter().for_each(|base| self.note(Held::Content(base), role));
         } else if self.header_is_damaged {
             self.facts.push((id, Role::Record));
+        } else if is_upload_directory(id) {
+            self.counts.uploads = self.totals.files;
         } else if !is_purging(&self.header) && id != NAMESPACE {
             self.facts.extend((!is_fixed).then_some((id, Role::Directory)));
             self.counts.files = self.totals.files;

@@ -55,6 +55,7 @@ impl Survey {
             mark.then.iter().for_each(|node| self.hold(name, node.held(), Role::MayHold, None));
         }
         let Some(node) = node else { return };
+        self.expiries.extend(node.upload.as_ref().map(|it| expiry_key(it.expires, name).name));
         self.totals.files += u64::from(!node.is_directory());
         self.totals.directories += u64::from(node.is_directory());
         self.totals.bytes = self.totals.bytes.saturating_add(node.size());

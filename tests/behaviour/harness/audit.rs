@@ -34,7 +34,7 @@ impl Store {
         self.gc().await;
         let report = self.fsck(&[]).await;
         assert_eq!(report["clean"], true, "{report}");
-        for count in ["files", "directories", "versions", "extents", "chunks"] {
+        for count in ["files", "directories", "versions", "extents", "chunks", "uploads"] {
             assert_eq!(report[count], 0, "{report}");
         }
         if self.backend == Backend::Embedded {

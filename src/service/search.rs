@@ -1,0 +1,66 @@
+//! Search by name. There is no index, so it walks the tree, a bounded stretch at a time.
+
+use std::time::{Duration, Instant};
+
+use caseless::Caseless;
+use futures_util::TryStreamExt;
+use unicode_normalization::UnicodeNormalization;
+
+use super::{Entry, FileService, ListOptions, OpenOptions, Path, limits::MAX_NAME_BYTES};
+use crate::{Error, Result};
+
+// A page ends at any of these.
+const MAX_MATCHES: usize = 1000;
+const MAX_EXAMINED: usize = 10_000;
+/// Each folder costs a read, so a count alone would not do.
+const MAX_TIME: Duration = Duration::from_secs(1);
+
+/// One page of a search. It can be empty, and yet not be the last.
+#[derive(Debug, Default)]
+pub(crate) struct Found {
+    /// In the order of a recursive listing.
+    pub entries: Vec<Entry>,
+    /// The `after` of the next page, unless this is the last.
+    pub next: Option<Path>,
+}
+
+/// Up to `limit` entries below `folder` whose names hold `text`, whatever their case and spelling.
+pub(crate) async fn search(
+    files: &dyn FileService,
+    folder: &Path,
+    text: &str,
+    after: Option<Path>,
+    limit: usize,
+) -> Result<Found> {
+    if text.is_empty() || text.len() > MAX_NAME_BYTES {
+        return Err(Error::invalid(format!(
+            "a search takes a part of a name, of 1 to {MAX_NAME_BYTES} bytes"
+        )));
+    }
+    // A listing alone would pass off a file, or a folder that is only for uploads, as empty.
+    files.open(folder, OpenOptions::default()).await?.entry.require_directory()?;
+    let options = ListOptions { after, recursive: true, size_hint: None };
+    let mut entries = files.list(folder, options).await?.entries;
+
+    let (wanted, limit, started) = (fold(text), limit.clamp(1, MAX_MATCHES), Instant::now());
+    let (mut found, mut examined) = (Found::default(), 0);
+    while let Some(entry) = entries.try_next().await? {
+        let matches = fold(entry.path.name()).contains(&wanted);
+        let spent = examined == MAX_EXAMINED || examined > 0 && started.elapsed() > MAX_TIME;
+        if spent || matches && found.entries.len() == limit {
+            return Ok(found);
+        }
+        examined += 1;
+        found.next = Some(entry.path.clone());
+        found.entries.extend(matches.then_some(entry));
+    }
+    Ok(Found { next: None, ..found })
+}
+
+/// Unicode's compatibility caseless form, but composed, so that no match ends within a letter.
+fn fold(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    text.nfd().default_case_fold().nfkd().default_case_fold().nfkc().collect()
+}
