@@ -82,6 +82,7 @@ const ROWS: &[Row] = &[
     (Admin, 204, "UNLOCK /f | Lock-Token: <{other's lock}>"),
     (Nothing, 200, "GET /-/health"),
     (Nothing, 200, "GET /-/ready"),
+    (Nothing, 200, "GET /-/openapi.yaml"),
     (Root, 200, "GET /-/metrics"),
     (User, 200, "GET /-/shares"),
     (Share, 201, "POST /-/shares | body: {\"path\": \"{here}/f\"}"),
