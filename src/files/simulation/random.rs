@@ -115,7 +115,7 @@ impl Dice {
                 (verb(self.of([1, 2, 3, 6])), self.file())
             }
             5..=8 => {
-                let of_folder = kind % 2 == 0;
+                let of_folder = kind.is_multiple_of(2);
                 let from = if of_folder { self.folder() } else { self.file() };
                 let mut targets =
                     std::iter::repeat_with(|| if a { self.fresh() } else { self.any() });

@@ -29,15 +29,14 @@ impl Turn<'_> {
         let rivals = rivals_among([model.locks_at(&record.path), below].concat(), &wanted);
         match progress {
             Progress::Found(found) => self.grant(found, &wanted, &rivals),
-            Progress::Granted(site, earlier) => match record.outcome {
-                Outcome::Wrote(..) => {
-                    if !rivals.iter().any(|rival| earlier.contains(rival)) {
-                        self.go_on(Progress::Finished);
-                    }
+            Progress::Granted(site, earlier) => {
+                let wrote = matches!(record.outcome, Outcome::Wrote(..));
+                if wrote && !rivals.iter().any(|rival| earlier.contains(rival)) {
+                    self.go_on(Progress::Finished);
+                } else if !wrote && !rivals.is_empty() {
+                    self.go_on(Progress::Beaten(site.clone()));
                 }
-                _ if !rivals.is_empty() => self.go_on(Progress::Beaten(site.clone())),
-                _ => {}
-            },
+            }
             Progress::Beaten(site) => {
                 // If its folder has moved meanwhile, it stays behind, void.
                 if !model.locks_at(&record.path).contains(&wanted) {
