@@ -34,7 +34,8 @@ pub(super) async fn found(call: &Call) -> Result<Response, Problem> {
 
 pub(super) async fn deleted(call: &Call) -> Result<Response, Problem> {
     let (limit, options) = paging(call)?;
-    page(&call.path, call.files.deleted(&call.path, options).await?, limit, MAX_PAGE_BYTES, None).await
+    page(&call.path, call.files.deleted(&call.path, options).await?, limit, MAX_PAGE_BYTES, None)
+        .await
 }
 
 /// Always one page, as a name's versions are few.

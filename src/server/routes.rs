@@ -110,11 +110,10 @@ async fn dispatch(
             }
             Handler::Files(by) => {
                 let secret = path.prefix(usize::from(by == Entrance::Link));
-                (route, path) =
-                    match table::upload_route(&path.below(secret.depth()), &parts) {
-                        Some((route, id)) => (route, secret.followed_by(&id)),
-                        None => (table::route(FILES, &parts.method)?, path),
-                    };
+                (route, path) = match table::upload_route(&path.below(secret.depth()), &parts) {
+                    Some((route, id)) => (route, secret.followed_by(&id)),
+                    None => (table::route(FILES, &parts.method)?, path),
+                };
                 entrance = by;
             }
         }

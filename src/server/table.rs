@@ -44,8 +44,19 @@ pub(super) enum Handler {
     Files(Entrance),
 }
 
-const VIEWS: &[&str] =
-    &["stat", "summary", "versions", "deleted", "version", "recursive", "limit", "after", "find", "zip", "name"];
+const VIEWS: &[&str] = &[
+    "stat",
+    "summary",
+    "versions",
+    "deleted",
+    "version",
+    "recursive",
+    "limit",
+    "after",
+    "find",
+    "zip",
+    "name",
+];
 
 const TUS: Handler = Handler::Call(|call, body| Box::pin(tus::serve(call, body)));
 

@@ -97,7 +97,9 @@ async fn create(call: &Call, body: Body) -> Result<Response, Problem> {
     let size = match (headers::number(call, LENGTH)?, call.header(DEFER_LENGTH)?) {
         (length @ Some(_), None) | (length @ None, Some("1")) => length,
         _ => {
-            return Err(Problem::bad_request("send either Upload-Length or Upload-Defer-Length: 1"));
+            return Err(Problem::bad_request(
+                "send either Upload-Length or Upload-Defer-Length: 1",
+            ));
         }
     };
     // Some clients send even no body in chunks.
@@ -118,22 +120,19 @@ async fn create(call: &Call, body: Body) -> Result<Response, Problem> {
         ..CreateOptions::default()
     };
     let begun = call.files.begin_upload(&path, UploadOptions { file, note: note.into() }).await;
-    let upload = begun.map_err(|error| match error.kind() {
-        ErrorKind::ParentMissing => {
-            Problem::from(error).with_hint("the metadata key parents makes missing folders")
-        }
-        _ => error.into(),
-    })?;
+    let upload = begun.map_err(refusal)?;
 
     let location = format!("{}-/uploads/{}", call.base.root_href(), upload.id);
     let location = HeaderValue::try_from(location).expect("an href is visible ASCII");
     let upload = match first {
         Some(expected) => {
-            receive(call, upload.id, body, PartOptions { expected, ..Default::default() }).await
+            let part = PartOptions { expected, ..Default::default() };
+            let received = receive(call, upload.id, body, part).await;
+            received.map_err(|problem| problem.with_header(header::LOCATION, location.clone()))?
         }
-        None => published_if_whole(call, upload).await,
+        // No Location with an error: tuspy would take an empty file for uploaded.
+        None => published_if_whole(call, upload).await?,
     };
-    let upload = upload.map_err(|it| it.with_header(header::LOCATION, location.clone()))?;
     let progress = headers::progress(StatusCode::CREATED, &upload);
     Ok(([(header::LOCATION, location)], progress).into_response())
 }
@@ -151,14 +150,8 @@ async fn describe(call: &Call, id: Uuid) -> Result<Response, Problem> {
 }
 
 async fn receive(call: &Call, id: Uuid, body: Body, part: PartOptions) -> Result<Upload, Problem> {
-    match call.files.extend_upload(id, byte_stream(body), part).await {
-        Ok(upload) => published_if_whole(call, upload).await,
-        Err(error) if error.kind() == ErrorKind::DigestMismatch => {
-            let status = StatusCode::from_u16(CHECKSUM_MISMATCH).expect("it has three digits");
-            Err(Problem::from(error).with_status(status))
-        }
-        Err(error) => Err(error.into()),
-    }
+    let upload = call.files.extend_upload(id, byte_stream(body), part).await.map_err(refusal)?;
+    published_if_whole(call, upload).await
 }
 
 /// Clients take a full offset for success. So none is told unless the file is there, and whichever
@@ -167,5 +160,19 @@ async fn published_if_whole(call: &Call, upload: Upload) -> Result<Upload, Probl
     if !upload.awaits_publishing() {
         return Ok(upload);
     }
-    Ok(call.files.finish_upload(upload.id, Conditions::default()).await?)
+    call.files.finish_upload(upload.id, Conditions::default()).await.map_err(refusal)
+}
+
+fn refusal(error: Error) -> Problem {
+    let (kind, problem) = (error.kind(), Problem::from(error));
+    match kind {
+        ErrorKind::ParentMissing => {
+            problem.with_hint("the metadata key parents makes missing folders")
+        }
+        // The usual 405 would speak of this URL, which is not the file's.
+        ErrorKind::IsDirectory => problem.with_status(StatusCode::CONFLICT),
+        ErrorKind::DigestMismatch => problem
+            .with_status(StatusCode::from_u16(CHECKSUM_MISMATCH).expect("it has three digits")),
+        _ => problem,
+    }
 }

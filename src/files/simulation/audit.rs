@@ -124,7 +124,9 @@ pub(super) async fn nothing_leaks(world: &World, fs: &FileSystem) -> Result<(), 
     }
     for (id, partition) in world.store.contents() {
         let fixed = [NAMESPACE, ROOT].contains(&id) || (0..SHARDS).any(|it| shard(it) == id);
-        if !(fixed || is_upload_directory(id)) || partition.rows.len() != usize::from(id == NAMESPACE) {
+        if !(fixed || is_upload_directory(id))
+            || partition.rows.len() != usize::from(id == NAMESPACE)
+        {
             return Err(format!("a leak in {id}: {partition:?}"));
         }
     }

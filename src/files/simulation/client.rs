@@ -3,17 +3,19 @@
 use std::{
     cell::{Cell, RefCell},
     collections::HashMap,
+    rc::Rc,
     time::Duration,
 };
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use sha2::{Digest, Sha256};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
 use super::{
     history::{Call, Condition, Keeping, LABEL, NAMES, Outcome, Record, View},
+    uploads::{Errand, Sending},
     world::{HOUR, Replica},
 };
 use crate::{
@@ -49,6 +51,7 @@ pub(super) enum Verb {
     /// The lock at this place among those granted, counted round.
     Refresh(usize),
     Unlock(usize),
+    Upload(Errand),
     Plain(Call),
     CollectGarbage,
 }
@@ -57,6 +60,7 @@ pub(super) enum Verb {
 #[derive(Default)]
 pub(super) struct Notebook {
     pub history: RefCell<Vec<Record>>,
+    pub uploads: RefCell<Vec<Rc<Sending>>>,
     clock: Cell<u64>,
     etags: RefCell<HashMap<Path, String>>,
     locks: RefCell<Vec<(u64, Path, Uuid)>>,
@@ -65,15 +69,18 @@ pub(super) struct Notebook {
 impl Notebook {
     pub async fn carry_out(&self, order: &Order, replica: &Replica, settings: &Settings) {
         let fs = &replica.fs;
-        let Some((path, call, version)) = self.prepare(order, fs).await else { return };
-        let tokens = self.locks.borrow().iter().map(|(id, ..)| *id).collect::<Vec<_>>();
-        let tokens = match call {
-            Call::Refresh(id) => vec![id],
-            _ => tokens.into_iter().filter(|_| order.with_tokens).collect(),
+        let (path, call, version, tokens) = if let Verb::Upload(errand) = order.verb {
+            let sent = timeout(order.patience, self.run_errand(errand, order, replica, settings));
+            let Ok(Some(whole)) = sent.await else { return };
+            (whole.path.clone(), whole.publishing(), String::new(), whole.tokens.clone())
+        } else {
+            let Some((path, call, version)) = self.prepare(order, fs).await else { return };
+            let tokens = if let Call::Refresh(id) = call { vec![id] } else { self.tokens(order) };
+            (path, call, version, tokens)
         };
         let mut record = self.begin(path, call, settings);
         record.tokens = tokens;
-        let answer = tokio::time::timeout(order.patience, self.ask(&record, order, &version, fs));
+        let answer = timeout(order.patience, self.ask(&record, order, &version, fs));
         let outcome = match answer.await {
             _ if replica.link.dead.is_cancelled() => Outcome::Unknown,
             Ok(Ok(outcome)) => outcome,
@@ -96,6 +103,15 @@ impl Notebook {
         self.history.borrow_mut().push(Record { answered: self.tick(), outcome, ..record });
     }
 
+    pub fn tokens(&self, order: &Order) -> Vec<u64> {
+        self.locks.borrow().iter().map(|(id, ..)| *id).filter(|_| order.with_tokens).collect()
+    }
+
+    pub fn data(&self, len: usize) -> Bytes {
+        let mut rng = fastrand::Rng::with_seed(self.tick());
+        std::iter::repeat_with(|| rng.alphanumeric() as u8).take(len).collect()
+    }
+
     fn tick(&self) -> u64 {
         self.clock.replace(self.clock.get() + 1)
     }
@@ -103,10 +119,7 @@ impl Notebook {
     /// The path, the call and, for a restore, the version's id. `None` if there is nothing to record.
     async fn prepare(&self, order: &Order, fs: &FileSystem) -> Option<(Path, Call, String)> {
         let path = order.path.clone();
-        let data = |len| {
-            let mut rng = fastrand::Rng::with_seed(self.clock.get());
-            std::iter::repeat_with(|| rng.alphanumeric() as u8).take(len).collect::<Bytes>()
-        };
+        let data = |len| self.data(len);
         let create = |len, condition, breaks| Call::Create { data: data(len), condition, breaks };
         let etag = self.etags.borrow().get(&path).cloned();
         let unchanged = etag.map_or(Condition::None, Condition::Matches);
@@ -127,6 +140,7 @@ impl Notebook {
                 let call = if ends { Call::Unlock(id) } else { Call::Refresh(id) };
                 return Some((root, call, String::new()));
             }
+            Verb::Upload(_) => unreachable!("it is an errand"),
             Verb::Plain(ref call) => call.clone(),
             Verb::CollectGarbage => return fs.collect_garbage().await.ok().and(None),
         };
@@ -140,7 +154,11 @@ impl Notebook {
         version: &str,
         fs: &FileSystem,
     ) -> Result<Outcome> {
-        let (path, conditions) = (&record.path, self.conditions(record));
+        let condition = match &record.call {
+            Call::Create { condition, .. } | Call::Append { condition, .. } => condition,
+            _ => &Condition::None,
+        };
+        let (path, conditions) = (&record.path, self.conditions(&record.tokens, condition));
         let transfer = |overwrite| TransferOptions {
             conditions: conditions.clone(),
             overwrite,
@@ -185,6 +203,9 @@ impl Notebook {
             Call::Unlock(id) => {
                 return fs.unlock(path, self.token(id), conditions).await.map(|()| Outcome::Done);
             }
+            Call::Publish { upload, .. } => {
+                return self.publish(upload, fs).await.map(|()| Outcome::Done);
+            }
             Call::Stat => return Ok(saw(&fs.stat(path).await?)),
             Call::Read => return read(fs, path, order.pause).await,
             Call::List => return list(fs, path).await,
@@ -196,20 +217,16 @@ impl Notebook {
         Ok(Outcome::Wrote(View::from(&written.entry), written.created))
     }
 
-    fn conditions(&self, record: &Record) -> Conditions {
+    pub fn conditions(&self, tokens: &[u64], condition: &Condition) -> Conditions {
         // A list that always holds, and submits the tokens.
         let term = |&id| StateTerm { negated: true, state: State::LockToken(self.token(id)) };
-        let list = StateList { path: None, terms: record.tokens.iter().map(term).collect() };
+        let list = StateList { path: None, terms: tokens.iter().map(term).collect() };
         let mut conditions = Conditions::default();
         conditions.lists.extend(Some(list).filter(|list| !list.terms.is_empty()));
-        if let Call::Create { condition, .. } | Call::Append { condition, .. } = &record.call {
-            match condition {
-                Condition::None => {}
-                Condition::Absent => conditions.if_none_match = Some(Tags::Any),
-                Condition::Matches(etag) => {
-                    conditions.if_match = Some(Tags::OneOf(vec![etag.clone()]));
-                }
-            }
+        match condition {
+            Condition::None => {}
+            Condition::Absent => conditions.if_none_match = Some(Tags::Any),
+            Condition::Matches(etag) => conditions.if_match = Some(Tags::OneOf(vec![etag.clone()])),
         }
         conditions
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, future::join_all};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     audit,
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     ErrorKind, FileService, FileSystem, Path, Result, Settings, Written,
-    service::LockOptions,
+    service::{LockOptions, PartOptions},
     store::simulated::{Faults, Mishap},
 };
 
@@ -34,7 +34,7 @@ fn in_world(test: impl AsyncFnOnce(&World) -> Result<()>) {
 }
 
 fn keeping_nothing(grace: Duration) -> Settings {
-    Settings { keep: Duration::ZERO, grace, ..Settings::default() }
+    Settings { keep: Duration::ZERO, grace, upload_expiry: HOUR, ..Settings::default() }
 }
 
 fn path(text: &str) -> Path {
@@ -180,6 +180,47 @@ fn a_lock_ends_when_its_time_is_over() {
         assert_eq!(put(&fs, "/a/a", "1").await.unwrap_err().kind(), ErrorKind::Locked);
         sleep(Duration::from_secs(2)).await;
         put(&fs, "/a/a", "1").await.map(drop)
+    });
+}
+
+#[test]
+fn a_resumable_upload_lives_from_its_last_part_and_is_then_swept() {
+    in_world(async |world| {
+        let replica = world.start(&keeping_nothing(MINUTE), 0).await;
+        let fs = &replica.fs;
+        replica.start_sweeping();
+        let id = fs.begin_upload(&path("/a"), Default::default()).await?.id;
+        for offset in [0, 8] {
+            sleep(HOUR - MINUTE).await;
+            let part = PartOptions { offset, ..Default::default() };
+            fs.extend_upload(id, body(vec![1; 8].into(), Duration::ZERO, false), part).await?;
+        }
+        sleep(HOUR - MINUTE).await;
+        assert_eq!((fs.upload(id).await?.offset, world.store.chunks()), (16, 4));
+        sleep(3 * MINUTE).await;
+        assert_eq!(fs.upload(id).await.unwrap_err().kind(), ErrorKind::NotFound);
+        assert_eq!(world.store.chunks(), 0);
+        replica.link.dead.cancel();
+        Ok(())
+    });
+}
+
+#[test]
+fn what_came_before_a_silence_outlives_a_crash() {
+    in_world(async |world| {
+        let replica = world.start(&keeping_nothing(MINUTE), 0).await;
+        let id = replica.fs.begin_upload(&path("/a"), Default::default()).await?.id;
+        let silent = body("abcdefghi".into(), HOUR, false);
+        let sending = replica.fs.extend_upload(id, silent, Default::default());
+        timeout(Duration::from_secs(11), sending).await.unwrap_err();
+        replica.link.dead.cancel();
+
+        let fs = world.start(&keeping_nothing(MINUTE), 0).await.fs;
+        let part = PartOptions { offset: 6, length: Some(9), ..Default::default() };
+        fs.extend_upload(id, body("ghi".into(), Duration::ZERO, false), part).await?;
+        fs.finish_upload(id, Default::default()).await?;
+        assert_eq!(get(&fs, "/a").await?, b"abcdefghi");
+        Ok(())
     });
 }
 

@@ -1,6 +1,7 @@
 //! What clients asked for and what they were told, in terms that the model understands.
 
 use bytes::Bytes;
+use uuid::Uuid;
 
 use crate::{Entry, ErrorKind, Path};
 
@@ -32,6 +33,12 @@ pub(super) enum Call {
         breaks: bool,
     },
     Append {
+        data: Bytes,
+        condition: Condition,
+    },
+    /// Of a resumable upload, which any number of calls may ask for.
+    Publish {
+        upload: Uuid,
         data: Bytes,
         condition: Condition,
     },

@@ -17,7 +17,7 @@ mod world;
 
 use std::{collections::BTreeMap, time::Instant};
 
-use self::history::Outcome;
+use self::history::{Call, Outcome};
 
 const SCHEDULES_IN_CI: u64 = 200;
 /// A long run stops after reporting this many.
@@ -38,6 +38,12 @@ fn random_schedules() {
                 add(&format!("schedules explained as {:?}", report.leeway), 1);
                 add("store calls", report.store_calls);
                 for record in report.history {
+                    if matches!(
+                        (&record.call, &record.outcome),
+                        (Call::Publish { .. }, Outcome::Done)
+                    ) {
+                        add("calls that found a resumable upload published", 1);
+                    }
                     match record.outcome {
                         Outcome::Counted(_) => {}
                         Outcome::Unknown => add("calls with an unknown outcome", 1),

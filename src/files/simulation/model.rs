@@ -8,6 +8,7 @@ use std::{
 
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
+use uuid::Uuid;
 
 use super::history::{Keeping, NAMES, View};
 use crate::Path;
@@ -23,6 +24,8 @@ pub(super) struct Model {
     names: BTreeMap<Place, Rc<Name>>,
     /// Deleted because they were empty, so no write may go with them.
     pub closed: BTreeSet<u64>,
+    /// The resumable uploads that have made their files.
+    pub published: BTreeSet<Uuid>,
 }
 
 #[derive(Clone, Default, Hash)]

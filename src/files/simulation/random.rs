@@ -8,6 +8,7 @@ use super::{
     client::{Order, Verb},
     history::{Call, NAMES},
     plan::{Client, Host, Plan},
+    uploads::Errand,
     world::{HOUR, TINY},
 };
 use crate::{
@@ -18,7 +19,9 @@ use crate::{
     },
 };
 
-const KINDS: usize = 20;
+const KINDS: usize = 22;
+/// The kinds from here on are resumable uploads.
+const UPLOADS: usize = 20;
 
 struct Dice {
     rng: Rng,
@@ -43,6 +46,9 @@ pub(super) fn plan(seed: u64) -> Plan {
     let hosts: Vec<_> = (0..dice.rng.usize(2..=3)).map(|_| dice.host()).collect();
     let mut setup: Vec<_> = (0..dice.rng.usize(1..=3)).map(|_| dice.mkdir()).collect();
     setup.extend((0..dice.rng.usize(1..=3)).map(|_| dice.put(Verb::Put)));
+    if dice.kinds.iter().any(|&kind| kind >= UPLOADS) {
+        setup.push(dice.upload(false));
+    }
     setup.extend((0..dice.rng.usize(..4)).map(|_| dice.order()));
     let clients = (0..dice.rng.usize(2..=4))
         .map(|number| Client {
@@ -82,6 +88,7 @@ impl Dice {
             keep,
             keep_versions: self.of([0, 1, 3]),
             grace: self.millis([0, 500, 900_000]),
+            upload_expiry: self.of([Duration::from_millis(300), HOUR, HOUR, HOUR, HOUR]),
             ..Settings::default()
         };
         let span = self.millis([300, 4000, 11_000]);
@@ -146,6 +153,9 @@ impl Dice {
             16 => (Verb::Plain(Call::Read), self.file()),
             17 if a => (Verb::Plain(Call::Stat), self.any()),
             17 => (Verb::Plain(Call::List), if b { self.folder() } else { Path::root() }),
+            UPLOADS.. if a && b => return self.upload(place > 0),
+            UPLOADS.. if self.rarely(6) => (Verb::Upload(Errand::End(place)), Path::root()),
+            UPLOADS.. => (Verb::Upload(Errand::Resume(place)), Path::root()),
             _ => (Verb::CollectGarbage, Path::root()),
         };
         self.dress(verb, path)
@@ -161,11 +171,16 @@ impl Dice {
         }
     }
 
-    fn put(&mut self, verb: fn(usize) -> Verb) -> Order {
+    fn put(&mut self, verb: impl Fn(usize) -> Verb) -> Order {
         let path = if self.rng.bool() { self.fresh() } else { self.file() };
         self.files.push(path.clone());
         let len = self.of([0, 2, 3, 4, 5, 8, 9]);
         self.dress(verb(len), path)
+    }
+
+    fn upload(&mut self, whole: bool) -> Order {
+        let only_new = self.rarely(3);
+        self.put(|len| Verb::Upload(Errand::Begin { len, only_new, whole }))
     }
 
     fn mkdir(&mut self) -> Order {

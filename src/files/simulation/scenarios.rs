@@ -89,6 +89,14 @@ scenarios! {
     a_lock_during_an_upload: ("put /a 1", "put /a 5", "lock /a; read /a");
     a_lock_during_a_move_of_its_folder: ("mkdir /a; put /a/a 1", "move /a /b", "lock /a/a; put /b/a 2");
     a_lock_below_stops_a_delete: ("mkdir /a; lock /a/a", "refresh; unlock", "delete /a");
+
+    crash_in_resumable_upload: ("put /a 5", "upload /a 7", "resume").with(CRASHES).keeping();
+    a_part_lands_late_or_twice: ("begin /a 6", "resume", "resume").with(&[TIMEOUT]);
+    a_resumable_upload_is_published_once: ("begin /a 5", "resume", "resume; delete /a");
+    a_resumable_upload_is_ended_and_swept: ("begin /a 5", "resume", "end; gc");
+    a_resumable_upload_loses_its_name: ("begin-new /a 5", "resume", "put /a 2");
+    a_resumable_upload_meets_a_lock: ("put /a 1; begin /a 5", "resume", "lock /a; read /a");
+    a_resumable_upload_loses_its_folder: ("mkdir /a; begin /a/a 5", "resume", "purge /a; gc; mkdir /a; resume");
 }
 
 #[test]
@@ -113,7 +121,9 @@ fn assert_missed(safeguard: Safeguard, scenario: Scenario, symptom: &str) {
 
 #[test]
 fn dropping_the_fence_is_caught() {
-    assert_missed(Safeguard::Fence, Scenario::new("", "put /a 5", "gc"), "/a cannot be read");
+    for victim in ["put /a 5", "upload /a 5"] {
+        assert_missed(Safeguard::Fence, Scenario::new("", victim, "gc"), "/a cannot be read");
+    }
 }
 
 #[test]

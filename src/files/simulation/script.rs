@@ -6,6 +6,7 @@ use super::{
     client::{Order, Verb},
     history::Call,
     plan::{Client, Host, Plan},
+    uploads::Errand,
     world::{HOUR, TINY},
 };
 use crate::{
@@ -80,7 +81,12 @@ impl Scenario {
     }
 
     pub fn plan(&self, seed: u64, step: u64, mishap: Mishap) -> Plan {
-        let settings = Settings { keep: self.keep, grace: Duration::ZERO, ..Settings::default() };
+        let settings = Settings {
+            keep: self.keep,
+            grace: Duration::ZERO,
+            upload_expiry: HOUR,
+            ..Settings::default()
+        };
         let host = |mishap| Host { settings: settings.clone(), skew_ms: 0, sweeps: false, mishap };
         Plan {
             seed,
@@ -117,11 +123,17 @@ fn order(command: &str) -> Order {
     let path = |index: usize| words.get(index).unwrap_or(&"/").parse().expect(command);
     let len = || words[2].parse().expect(command);
     let delete = |only_if_empty, purge| Verb::Plain(Call::Delete { only_if_empty, purge });
+    let begin = |only_new, whole| Verb::Upload(Errand::Begin { len: len(), only_new, whole });
     let verb = match words[0].trim_end_matches('!') {
         "put" => Verb::Put(len()),
         "put-new" => Verb::PutNew(len()),
         "put-if-unchanged" => Verb::PutIfUnchanged(len()),
         "append" => Verb::Append(len()),
+        "upload" => begin(false, true),
+        "begin" => begin(false, false),
+        "begin-new" => begin(true, false),
+        "resume" => Verb::Upload(Errand::Resume(0)),
+        "end" => Verb::Upload(Errand::End(0)),
         "mkdir" => Verb::Plain(Call::Mkdir),
         "move" => Verb::Plain(Call::Rename { to: path(2), overwrite: true }),
         "move-new" => Verb::Plain(Call::Rename { to: path(2), overwrite: false }),

@@ -83,7 +83,8 @@ mod tests {
 
     #[test]
     fn only_harmful_names_change() {
-        for name in ["a b.txt", ".git", "a..b", "100%25", "é？<*>", "¥100", "AC／DC", "com10", "cone"]
+        for name in
+            ["a b.txt", ".git", "a..b", "100%25", "é？<*>", "¥100", "AC／DC", "com10", "cone"]
         {
             assert_eq!(harmless(name), name);
         }

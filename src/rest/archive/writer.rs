@@ -76,7 +76,7 @@ impl Writer {
             .last_modified_time(dos_time(member.modified))
             .large_file(member.size >= ZIP64_BYTES_THR);
         if let Some(seconds) = unix_time(member.modified) {
-            options.add_extended_timestamp(Some(seconds), None, None).map_err(unfit)?;
+            options = options.with_extended_timestamp(Some(seconds), None, None).map_err(unfit)?;
         }
         match member.content {
             Some(_) => self.zip()?.start_file(&member.name, options),

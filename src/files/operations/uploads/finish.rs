@@ -72,7 +72,8 @@ impl Core {
                 return Err(Stop::Outdated);
             }
             if whole.state.length != Some(whole.offset()) {
-                return Err(Error::new(ErrorKind::Conflict, "the upload is not whole yet").into());
+                // The caller saw a last part that is not acknowledged yet.
+                return Err(Error::unavailable("the upload is not whole yet; try again").into());
             }
             let mut published = whole.clone();
             (published.node.body, published.state.published) = (no_content(), true);

@@ -44,11 +44,12 @@ impl Stretches {
         }
         let deadline = self.divisible.then(|| Instant::now() + MAX_TIME);
         let room = if self.divisible { MAX_BYTES } else { usize::MAX };
-        let stretch = stream::unfold((self.source.clone(), room), move |(source, room)| async move {
-            let data = source.lock().await.take(room, deadline).await?;
-            let room = room - data.len();
-            Some((Ok(data), (source, room)))
-        });
+        let stretch =
+            stream::unfold((self.source.clone(), room), move |(source, room)| async move {
+                let data = source.lock().await.take(room, deadline).await?;
+                let room = room - data.len();
+                Some((Ok(data), (source, room)))
+            });
         Ok(Some(stretch.boxed()))
     }
 

@@ -6,7 +6,7 @@ use super::{Found, Progress, Turn};
 use crate::{
     ErrorKind::{self, *},
     files::simulation::{
-        history::{Call, Condition, Keeping, View},
+        history::{Call, Condition, Keeping, Outcome, View},
         model::{Node, Site},
     },
 };
@@ -14,9 +14,18 @@ use crate::{
 impl Turn<'_> {
     pub(super) fn write(&mut self, progress: &Progress) {
         let record = self.record;
+        if let Call::Publish { upload, .. } = &record.call {
+            // Its sender checks that the upload may be gone.
+            self.may_refuse(NotFound, true);
+            self.barred = self.model.published.contains(upload);
+            if self.barred && record.outcome == Outcome::Done {
+                self.go_on(Progress::Finished);
+            }
+        }
         let Progress::Found(found) = progress else {
             self.may_refuse(InvalidInput, matches!(record.call, Call::Create { breaks: true, .. }));
-            let makes = matches!(record.call, Call::Create { .. } | Call::Mkdir);
+            let makes =
+                matches!(record.call, Call::Create { .. } | Call::Publish { .. } | Call::Mkdir);
             let missing: ErrorKind = if makes { ParentMissing } else { NotFound };
             if let Some(found) = self.find(&record.path, missing) {
                 self.go_on(Progress::Found(found));
@@ -32,6 +41,15 @@ impl Turn<'_> {
                 let (id, data, etag) = (record.id, Some(data.clone()), self.new_etag());
                 let node = Node { id, data, etag, ..old.unwrap_or_default() };
                 self.commit(site, |model| model.supersede(site.place, Some(node), record.keeping));
+            }
+            Call::Publish { upload, data, condition } => {
+                self.admit_content(site, condition);
+                let (id, data) = (record.id, Some(data.clone()));
+                let node = Node { id, data, etag: None, ..old.unwrap_or_default() };
+                self.commit(site, |model| {
+                    model.supersede(site.place, Some(node), record.keeping);
+                    model.published.insert(*upload);
+                });
             }
             Call::Append { data, condition } => {
                 self.refuse(NotFound, old.is_none());
