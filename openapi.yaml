@@ -21,6 +21,7 @@ security:
   - {}
 tags:
   - {name: files, description: Files and folders.}
+  - {name: uploads, description: "Resumable uploads, as in tus 1.0."}
   - {name: shares, description: Links that need no account.}
   - {name: prefixes, description: "The routes of `/{path}` again, below a prefix."}
   - {name: server, description: The server itself.}
@@ -34,12 +35,18 @@ paths:
       operationId: read
       tags: [files]
       summary: Download a file, list a folder, or ask for one view of either
-      description: At most one of `stat`, `summary`, `versions` and `deleted` can be on.
+      description: At most one of `stat`, `summary`, `versions`, `deleted`, `zip` and `find` can be on.
       parameters: &readParameters
         - {name: stat, in: query, schema: &switch {$ref: "#/components/schemas/Switch"}, description: The entry itself.}
         - {name: summary, in: query, schema: *switch, description: Totals for everything below a folder.}
         - {name: versions, in: query, schema: *switch, description: "The name's earlier versions, newest first."}
         - {name: deleted, in: query, schema: *switch, description: The last version of each deleted child.}
+        - {name: zip, in: query, schema: *switch, description: "Everything below a folder, as a streamed zip."}
+        - {name: name, in: query, schema: {type: array, items: {type: string}}, description: "With `zip`, only these children."}
+        - name: find
+          in: query
+          description: Lists the entries below a folder whose names hold this text. A page can be empty and not be the last.
+          schema: {type: string, minLength: 1, maxLength: 1024}
         - {name: version, in: query, schema: {type: string}, description: Reads that version. Goes alone or with `stat`.}
         - {name: recursive, in: query, schema: *switch, description: Lists each folder followed by everything below it.}
         - name: limit
@@ -64,6 +71,7 @@ paths:
         "404": &notFound {$ref: "#/components/responses/NotFound"}
         "409": &conflict {$ref: "#/components/responses/Conflict"}
         "412": &preconditionFailed {$ref: "#/components/responses/PreconditionFailed"}
+        "413": &tooLarge {$ref: "#/components/responses/TooLarge"}
         "416": {$ref: "#/components/responses/RangeNotSatisfiable"}
         "429": &tooManyRequests {$ref: "#/components/responses/TooManyRequests"}
         "5XX": &serverError {$ref: "#/components/responses/ServerError"}
@@ -98,26 +106,43 @@ paths:
         "408": &timeout {$ref: "#/components/responses/Timeout"}
         "409": *conflict
         "412": *preconditionFailed
-        "413": &tooLarge {$ref: "#/components/responses/TooLarge"}
+        "413": *tooLarge
         "415": &unsupportedType {$ref: "#/components/responses/UnsupportedType"}
         "423": &locked {$ref: "#/components/responses/Locked"}
         "429": *tooManyRequests
         "5XX": *serverError
     post:
-      operationId: appendOrRestore
+      operationId: appendRestoreOrZip
       tags: [files]
-      summary: Append to a file, or restore a version
-      description: Takes exactly one of `append` and `restore`.
+      summary: Append to a file, restore a version, or download a long selection
+      description: Takes exactly one of `append`, `restore` and `zip`.
       parameters: &postParameters
         - {name: append, in: query, schema: *switch, description: "Adds the whole body to an existing file, or nothing."}
         - {name: restore, in: query, schema: {type: string}, description: "The `version` to bring back, of a file or a folder."}
+        - {name: zip, in: query, schema: *switch, description: "As in GET, with each `name` in a URL-encoded form as the body."}
         - *ifMatch
         - *ifNoneMatch
         - *ifUnmodifiedSince
         - *if
         - *digest
       requestBody: *bytes
-      responses: *uploadResponses
+      responses: &postResponses
+        "200": {description: The zip., content: {application/zip: {}}}
+        "201": {$ref: "#/components/responses/Created"}
+        "204": {$ref: "#/components/responses/Changed"}
+        "400": *badRequest
+        "401": *unauthorized
+        "403": *forbidden
+        "404": *notFound
+        "405": *notAllowed
+        "408": *timeout
+        "409": *conflict
+        "412": *preconditionFailed
+        "413": *tooLarge
+        "415": *unsupportedType
+        "423": *locked
+        "429": *tooManyRequests
+        "5XX": *serverError
     patch:
       operationId: changeMetadata
       tags: [files]
@@ -256,7 +281,7 @@ paths:
     get: &prefixedGet {tags: [prefixes], parameters: *readParameters, responses: *readResponses}
     head: *prefixedGet
     put: &prefixedPut {tags: [prefixes], parameters: *uploadParameters, requestBody: *bytes, responses: *uploadResponses}
-    post: &prefixedPost {tags: [prefixes], parameters: *postParameters, requestBody: *bytes, responses: *uploadResponses}
+    post: &prefixedPost {tags: [prefixes], parameters: *postParameters, requestBody: *bytes, responses: *postResponses}
     patch: &prefixedPatch {tags: [prefixes], parameters: *conditions, requestBody: *patch, responses: *patchResponses}
     delete: &prefixedDelete {tags: [prefixes], parameters: *deleteParameters, responses: *deleteResponses}
     options: *options
@@ -277,6 +302,112 @@ paths:
     delete: *prefixedDelete
     options: *options
     x-oai-additionalOperations: *otherVerbs
+
+  /-/uploads:
+    description: Also served below `/-/private` and below a link's URL, as is the URL of each upload made there.
+    options:
+      tags: [uploads]
+      summary: Ask which version, extensions and checksums of tus are served
+      security: []
+      responses:
+        "204": {description: "See `Tus-Version`, `Tus-Extension` and `Tus-Checksum-Algorithm`."}
+    post:
+      operationId: beginUpload
+      tags: [uploads]
+      summary: Begin an upload, with or without its first part
+      description: Takes one of `Upload-Length` and `Upload-Defer-Length`. The conditions are checked now and at the end.
+      parameters:
+        - &tusVersion {name: Tus-Resumable, in: header, required: true, schema: {enum: [1.0.0]}}
+        - name: Upload-Metadata
+          in: header
+          required: true
+          description: Keys with values in base64. `path` is required; `filename`, `parents`, `filetype` and `modified` count too.
+          schema: {type: string}
+          example: path L3JlcG9ydC50eHQ=
+        - &uploadLength {name: Upload-Length, in: header, schema: {type: integer, minimum: 0}, description: Of the whole file.}
+        - {name: Upload-Defer-Length, in: header, schema: {enum: ["1"]}, description: A later part will give the length.}
+        - &uploadChecksum
+          {name: Upload-Checksum, in: header, schema: {type: string}, description: "`sha1`, `sha256`, `sha512` or `md5`, a space, and the body's digest in base64."}
+        - *ifMatch
+        - *ifNoneMatch
+        - *ifUnmodifiedSince
+        - *if
+      requestBody: &part
+        content:
+          application/offset+octet-stream:
+            schema: {type: string, format: binary}
+      responses:
+        "201":
+          description: Begun. If the offset is the length, the file is there.
+          headers:
+            Location: {required: true, schema: {type: string}}
+            Upload-Offset: &offset {required: true, schema: {type: integer, minimum: 0}, description: The bytes that are stored.}
+            Upload-Expires: &expires {required: true, schema: {type: string}, description: An HTTP date.}
+        "409": *conflict
+        "412": &tusPrecondition {$ref: "#/components/responses/UploadPreconditionFailed"}
+        "413": *tooLarge
+        "415": *unsupportedType
+        "423": *locked
+        "460": &mismatch {$ref: "#/components/responses/ChecksumMismatch"}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/uploads/{id}:
+    description: Only for the caller who began it.
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string, format: uuid}}
+      - *tusVersion
+    head:
+      operationId: describeUpload
+      tags: [uploads]
+      summary: Ask where to go on
+      description: Makes the file of an upload that has all its bytes, or fails with the reason.
+      responses:
+        "200": &progress
+          description: How far the upload has come. If the offset is the length, the file has been made.
+          headers: {Upload-Offset: *offset, Upload-Expires: *expires}
+        "404": *notFound
+        "4XX": *refused
+        "5XX": *serverError
+    patch:
+      operationId: extendUpload
+      tags: [uploads]
+      summary: Add a part. The last makes the file
+      parameters:
+        - {name: Upload-Offset, in: header, required: true, schema: {type: integer, minimum: 0}, description: Where the upload ends so far.}
+        - *uploadLength
+        - *uploadChecksum
+      requestBody: *part
+      responses:
+        "204": *progress
+        "404": *notFound
+        "409": *conflict
+        "412": *tusPrecondition
+        "413": *tooLarge
+        "415": *unsupportedType
+        "423": *locked
+        "460": *mismatch
+        "4XX": *refused
+        "5XX": *serverError
+    delete:
+      operationId: endUpload
+      tags: [uploads]
+      summary: Drop an upload. A file that it has made stays
+      responses:
+        "204": {description: Dropped.}
+        "404": *notFound
+        "4XX": *refused
+        "5XX": *serverError
+    post:
+      operationId: overrideUploadMethod
+      tags: [uploads]
+      summary: Any of the three, for a client that can send only POST
+      parameters:
+        - {name: X-HTTP-Method-Override, in: header, required: true, schema: {enum: [HEAD, PATCH, DELETE]}}
+      requestBody: *part
+      responses:
+        "2XX": {description: As for that verb.}
+        "4XX": *refused
+        "5XX": *serverError
 
   /-/shares:
     post:
@@ -434,7 +565,7 @@ components:
 
   responses:
     Content:
-      description: A file's bytes under its own type, whichever that is. Otherwise JSON.
+      description: A file's bytes under its own type, whichever that is, or a zip. Otherwise JSON.
       headers:
         ETag: {description: Of a file., schema: {type: string}}
         Last-Modified: {description: Of a file., schema: {type: string}}
@@ -482,6 +613,8 @@ components:
     Timeout: {description: The body stalled., content: *problem}
     Conflict: {description: "`parent_missing`, `not_directory`, `not_empty` or `conflict`", content: *problem}
     PreconditionFailed: {description: "`precondition_failed`, or `already_exists` for `Overwrite: F`", content: *problem}
+    UploadPreconditionFailed: {description: "`precondition_failed`, or another version of tus.", content: *problem}
+    ChecksumMismatch: {description: "`digest_mismatch`. Nothing of the part was kept.", content: *problem}
     TooLarge: {description: "`too_large`", content: *problem}
     UnsupportedType: {description: The body's type or encoding is not taken., content: *problem}
     RangeNotSatisfiable: {description: "A malformed range, too many, or none within the file.", content: *problem}

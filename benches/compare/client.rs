@@ -2,6 +2,7 @@
 
 use std::{io::IoSlice, net::SocketAddr};
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::{Buf, BytesMut};
 use httparse::Status::Complete;
 use tokio::{
@@ -9,11 +10,16 @@ use tokio::{
     net::TcpStream,
 };
 
-use crate::work::{PIECE_BYTES, Result, check, content, pieces};
+use crate::{
+    archive::ZipCheck,
+    work::{PIECE_BYTES, Result, TUS_PART_MIB, check, content, pieces},
+};
 
 pub struct Connection {
     socket: TcpStream,
     received: BytesMut,
+    /// Of the last response.
+    location: Vec<u8>,
     /// Sent with each GET. Each ends in CRLF.
     pub get_headers: &'static str,
 }
@@ -22,12 +28,41 @@ impl Connection {
     pub async fn open(address: SocketAddr) -> Result<Self> {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
-        Ok(Self { socket, received: BytesMut::new(), get_headers: "" })
+        Ok(Self { socket, received: BytesMut::new(), location: Vec::new(), get_headers: "" })
     }
 
     /// Uploads `length` bytes of [`content`] from `offset` on.
     pub async fn put(&mut self, path: &str, offset: usize, length: usize) -> Result {
-        let mut head = head("PUT", path, "", length);
+        self.send("PUT", path, "", offset, length).await
+    }
+
+    /// Uploads the first `length` bytes of [`content`] by tus.
+    pub async fn put_in_parts(&mut self, path: &str, length: usize) -> Result {
+        const VERSION: &str = "Tus-Resumable: 1.0.0\r\n";
+        const PART_BYTES: usize = TUS_PART_MIB << 20;
+        let path = STANDARD.encode(path);
+        let headers =
+            format!("{VERSION}Upload-Length: {length}\r\nUpload-Metadata: path {path}\r\n");
+        self.call("POST", "/-/uploads", &headers, "").await?;
+        let url = String::from_utf8(self.location.clone())?;
+        for offset in (0..length).step_by(PART_BYTES) {
+            let headers = format!(
+                "{VERSION}Upload-Offset: {offset}\r\nContent-Type: application/offset+octet-stream\r\n"
+            );
+            self.send("PATCH", &url, &headers, offset, PART_BYTES.min(length - offset)).await?;
+        }
+        Ok(())
+    }
+
+    async fn send(
+        &mut self,
+        method: &str,
+        path: &str,
+        headers: &str,
+        offset: usize,
+        length: usize,
+    ) -> Result {
+        let mut head = head(method, path, headers, length);
         for piece in pieces(offset, length) {
             let sent =
                 self.socket.write_vectored(&[head.as_bytes(), piece].map(IoSlice::new)).await?;
@@ -36,7 +71,7 @@ impl Connection {
             self.socket.write_all_buf(&mut rest).await?;
             head.clear();
         }
-        check_status("PUT", path, self.response(|_| ()).await?)
+        check_status(method, path, self.response(|_| ()).await?)
     }
 
     /// Downloads a file, and checks that it is what [`Self::put`] sent.
@@ -51,6 +86,14 @@ impl Connection {
         };
         check_status("GET", path, self.response(compare).await?)?;
         check(same && seen == length, || format!("GET {path} gave wrong bytes"))
+    }
+
+    /// Downloads a folder of `files`, each of which is the first `length` bytes of [`content`].
+    pub async fn get_zip(&mut self, folder: &str, files: usize, length: usize) -> Result {
+        let (path, mut zip) = (format!("{folder}?zip"), ZipCheck::new(length));
+        self.socket.write_all(head("GET", &path, "", 0).as_bytes()).await?;
+        check_status("GET", &path, self.response(|bytes| zip.take(bytes)).await?)?;
+        check(zip.is_whole(files), || format!("GET {path} gave wrong bytes"))
     }
 
     /// Any other request, which must succeed. Each header ends in CRLF.
@@ -78,6 +121,7 @@ impl Connection {
                 let length = header("content-length").map_or(&b"0"[..], |header| header.value);
                 let length: usize = str::from_utf8(length)?.parse()?;
                 let head = (response.code, length, header("transfer-encoding").is_some());
+                self.location = header("location").map_or(Vec::new(), |header| header.value.into());
                 self.received.advance(end);
                 break head;
             }

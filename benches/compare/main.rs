@@ -18,6 +18,7 @@ use crate::{
     work::{Contender, Result, Sizes, positive},
 };
 
+mod archive;
 mod client;
 mod disk;
 mod driver;

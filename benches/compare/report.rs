@@ -39,7 +39,9 @@ fn verdict(met: bool) -> &'static str {
 
 fn figures(work: Work, sizes: Sizes, samples: &[Sample]) -> String {
     let rate = match work {
-        Work::PutLarge | Work::GetLarge => Some((sizes.large_mib, " MiB/s")),
+        Work::PutLarge | Work::GetLarge | Work::TusLarge | Work::ZipLarge => {
+            Some((sizes.large_mib, " MiB/s"))
+        }
         Work::PutSmall => Some((sizes.files, "/s")),
         Work::GetSmall | Work::GetSmallSignedIn => Some((sizes.gets, "/s")),
         _ => None,

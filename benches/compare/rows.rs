@@ -3,7 +3,7 @@
 use crate::work::{
     Sizes,
     Subject::{Folder, LargeFile, SmallFile},
-    Work,
+    TUS_PART_MIB, Work, ZIPPED_FILES,
 };
 
 pub const PEAK_MEMORY_TARGET_MIB: u64 = 256;
@@ -26,6 +26,8 @@ pub enum Who {
 pub enum Row {
     PutLarge,
     GetLarge,
+    TusLarge,
+    ZipLarge,
     PutSmall,
     GetSmall,
     GetSmallSignedIn,
@@ -47,6 +49,8 @@ impl Row {
         match self {
             Self::PutLarge => Work::PutLarge,
             Self::GetLarge => Work::GetLarge,
+            Self::TusLarge => Work::TusLarge,
+            Self::ZipLarge => Work::ZipLarge,
             Self::PutSmall => Work::PutSmall,
             Self::GetSmall => Work::GetSmall,
             Self::GetSmallSignedIn => Work::GetSmallSignedIn,
@@ -65,9 +69,12 @@ impl Row {
             }
         };
         let one_small_file = |work| Baseline { who: Who::Cassdav, work, target: 0.5 };
+        let plain = |work| Baseline { who: Who::Cassdav, work, target: 0.8 };
         match self {
             Self::PutLarge => vec![peer(Who::Disk, 0.5, 0.6)],
             Self::GetLarge => vec![peer(Who::Nginx, 0.5, 0.6)],
+            Self::TusLarge => vec![plain(Work::PutLarge)],
+            Self::ZipLarge => vec![plain(Work::GetLarge)],
             Self::PutSmall => vec![peer(Who::Nginx, 0.3, 0.15)],
             Self::GetSmall => vec![peer(Who::Nginx, 0.5, 0.3)],
             Self::GetSmallSignedIn => {
@@ -85,6 +92,8 @@ impl Row {
         match self {
             Self::PutLarge => format!("PUT of {large_mib} MiB"),
             Self::GetLarge => format!("GET of {large_mib} MiB"),
+            Self::TusLarge => format!("tus upload of {large_mib} MiB in {TUS_PART_MIB} MiB parts"),
+            Self::ZipLarge => format!("Zip of {large_mib} MiB in {ZIPPED_FILES} files"),
             Self::PutSmall => format!("4 KiB PUTs into one folder, {connections} connections"),
             Self::GetSmall => {
                 format!("4 KiB GETs over {working_set} files, {connections} connections")
@@ -102,6 +111,8 @@ impl Baseline {
     pub fn title(&self) -> &'static str {
         match self.who {
             Who::Cassdav if self.work == Work::GetSmall => "anonymous",
+            Who::Cassdav if self.work == Work::PutLarge => "plain PUT",
+            Who::Cassdav if self.work == Work::GetLarge => "plain GET",
             Who::Cassdav => "one small file",
             Who::Disk => "write and fsync",
             Who::Nginx => "nginx",

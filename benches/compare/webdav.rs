@@ -9,8 +9,8 @@ use tokio::sync::OnceCell;
 use crate::{
     client::Connection,
     work::{
-        Contender, Result, SMALL_BYTES, Sample, Sizes, Subject, Work, check, file_name, timed,
-        timed_requests,
+        Contender, Result, SMALL_BYTES, Sample, Sizes, Subject, Work, ZIPPED_FILES, check,
+        file_name, timed, timed_requests,
     },
 };
 
@@ -30,12 +30,13 @@ pub struct WebDav {
     large_file: OnceCell<String>,
     working_set: OnceCell<String>,
     listed: OnceCell<String>,
+    zipped: OnceCell<String>,
 }
 
 impl WebDav {
     pub fn new(address: SocketAddr, sizes: Sizes) -> Self {
-        let [large_file, working_set, listed] = [(); 3].map(|()| OnceCell::new());
-        Self { address, sizes, folders_made: 0.into(), large_file, working_set, listed }
+        let [large_file, working_set, listed, zipped] = [(); 4].map(|()| OnceCell::new());
+        Self { address, sizes, folders_made: 0.into(), large_file, working_set, listed, zipped }
     }
 
     async fn connect(&self) -> Result<Connection> {
@@ -125,6 +126,19 @@ impl WebDav {
         self.large_file.get_or_try_init(|| self.make(Subject::LargeFile)).await
     }
 
+    async fn zip(&self) -> Result<Sample> {
+        let length = self.sizes.large_bytes() / ZIPPED_FILES;
+        let fill = async || -> Result<_> {
+            let folder = self.new_folder("/").await?;
+            for name in (0..ZIPPED_FILES).map(file_name) {
+                self.connect().await?.put(&format!("{folder}{name}"), 0, length).await?;
+            }
+            Ok(folder)
+        };
+        let folder = self.zipped.get_or_try_init(fill).await?;
+        timed(self.connect().await?.get_zip(folder, ZIPPED_FILES, length)).await
+    }
+
     async fn verify(&self, subject: Subject, path: &str) -> Result<Sample> {
         if subject == Subject::Folder {
             return self.list(path, self.sizes.files).await;
@@ -169,15 +183,19 @@ impl Contender for WebDav {
     async fn run(&self, work: Work) -> Result<Sample> {
         let sizes = self.sizes;
         match work {
-            Work::PutLarge => {
+            Work::PutLarge | Work::TusLarge => {
                 let (path, mut connection) =
                     (self.new_folder("/").await? + "file", self.connect().await?);
-                let sample = timed(connection.put(&path, 0, sizes.large_bytes())).await?;
+                let sample = match work {
+                    Work::PutLarge => timed(connection.put(&path, 0, sizes.large_bytes())).await?,
+                    _ => timed(connection.put_in_parts(&path, sizes.large_bytes())).await?,
+                };
                 self.verify(Subject::LargeFile, &path).await.and(Ok(sample))
             }
             Work::GetLarge => {
                 self.verify(Subject::LargeFile, self.shared_large_file().await?).await
             }
+            Work::ZipLarge => self.zip().await,
             Work::PutSmall => {
                 let folder = self.new_folder("/").await?;
                 let sample = self.put_small(&folder, sizes.files).await?;

@@ -12,11 +12,17 @@ use futures_util::future::try_join_all;
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 pub const SMALL_BYTES: usize = 4096;
+pub const TUS_PART_MIB: usize = 16;
+pub const ZIPPED_FILES: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
     PutLarge,
     GetLarge,
+    /// The large file, in parts.
+    TusLarge,
+    /// As many bytes, in a few files.
+    ZipLarge,
     PutSmall,
     GetSmall,
     /// The same, with a password.

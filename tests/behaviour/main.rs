@@ -11,6 +11,7 @@ mod deployment;
 mod durability;
 mod operation;
 mod rest;
+mod tus;
 mod webdav;
 
 fn main() -> std::process::ExitCode {
@@ -20,6 +21,7 @@ fn main() -> std::process::ExitCode {
         durability::cases(),
         operation::cases(),
         rest::cases(),
+        tus::cases(),
         webdav::cases(),
     ];
     harness::run(suites.into_iter().flatten())

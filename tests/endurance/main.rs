@@ -7,6 +7,7 @@
 #[path = "../behaviour/harness/mod.rs"]
 pub mod harness;
 
+mod archives;
 mod churn;
 mod cluster;
 mod common;
@@ -32,6 +33,8 @@ enum Run {
     Purge(purge::Options),
     /// Measures what background sweeping costs requests
     Sweeping(sweeping::Options),
+    /// Opens a zip past 4 GiB and one past 65,535 entries, and measures the memory that they take
+    Zip(archives::Options),
 }
 
 fn main() -> ExitCode {
@@ -49,6 +52,7 @@ fn main() -> ExitCode {
             Run::Churn(options) => churn::run(options).await,
             Run::Purge(options) => purge::run(options).await,
             Run::Sweeping(options) => sweeping::run(options).await,
+            Run::Zip(options) => archives::run(options).await,
         }
     });
     ExitCode::SUCCESS

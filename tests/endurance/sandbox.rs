@@ -27,7 +27,13 @@ pub fn is_possible() -> bool {
 /// Whether the run passed.
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(words: &[String]) -> bool {
-    let tools = ["/usr/sbin/nft=nftables", "/bin/ip=iproute2", "/usr/bin/time=time"];
+    let tools = [
+        "/usr/sbin/nft=nftables",
+        "/bin/ip=iproute2",
+        "/usr/bin/time=time",
+        "unzip=unzip",
+        "python3=python3",
+    ];
     script("need", &tools).await;
     script("cassandra", &["fetch"]).await;
 

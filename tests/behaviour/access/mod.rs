@@ -6,7 +6,7 @@ mod office;
 mod sign_in;
 mod table;
 
-pub use self::office::{PASSWORD, password_hash};
+pub use self::office::{Office, PASSWORD, password_hash};
 use crate::harness::Case;
 
 pub fn cases() -> Vec<Case> {

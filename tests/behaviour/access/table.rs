@@ -7,6 +7,7 @@ use self::Need::{Add, Admin, Entry, History, Nothing, Root, Share, User, View, W
 use super::office::{Office, PASSWORD, basic};
 use crate::{
     harness::{Case, Reply, Site},
+    tus::{Tus, metadata},
     webdav::dav::{document, lockinfo, set},
 };
 
@@ -39,6 +40,9 @@ enum Need {
 /// A URL below `/-/` is absolute. Any other is in a folder of the row's own, `{here}`, which holds
 /// the file `f`, an earlier `{version}` of it, and the folder `d`. `{lock}` is a lock of the caller's
 /// on `f`, and `{other's lock}` and `{other's link}` are the administrator's.
+///
+/// `{tus}` stands for the headers of that protocol, whose URLs follow the caller's prefix. `{to f}` is
+/// metadata with that path, and `{upload}` and `{other's upload}` each lack their last byte.
 type Row = (Need, u16, &'static str);
 
 const ROWS: &[Row] = &[
@@ -51,6 +55,10 @@ const ROWS: &[Row] = &[
     (View, 200, "GET /?recursive&limit=1&after=ZA"),
     (View, 200, "GET /f?stat"),
     (View, 200, "GET /?summary"),
+    (View, 200, "GET /?find=f"),
+    (View, 200, "GET /?zip"),
+    (View, 200, "GET /?zip&name=f"),
+    (View, 200, "POST /?zip | body: name=f"),
     (History, 200, "GET /f?versions"),
     (History, 200, "GET /f?version={version}"),
     (History, 200, "GET /f?stat&version={version}"),
@@ -83,6 +91,14 @@ const ROWS: &[Row] = &[
     (Nothing, 200, "GET /-/health"),
     (Nothing, 200, "GET /-/ready"),
     (Nothing, 200, "GET /-/openapi.yaml"),
+    (Nothing, 204, "OPTIONS /-/uploads"),
+    (Add, 201, "POST /-/uploads | {tus} | Upload-Length: 1 | {to new} | body: x"),
+    (Write, 201, "POST /-/uploads | {tus} | Upload-Length: 1 | {to f} | body: x"),
+    (Add, 204, "PATCH /-/uploads/{upload} | {tus} | body: x"),
+    (Root, 200, "HEAD /-/uploads/{other's upload} | {tus}"),
+    (Root, 204, "PATCH /-/uploads/{other's upload} | {tus} | body: x"),
+    (Root, 204, "DELETE /-/uploads/{other's upload} | {tus}"),
+    (Root, 204, "POST /-/uploads/{other's upload} | {tus} | X-HTTP-Method-Override: DELETE"),
     (Root, 200, "GET /-/metrics"),
     (User, 200, "GET /-/shares"),
     (Share, 201, "POST /-/shares | body: {\"path\": \"{here}/f\"}"),
@@ -94,6 +110,8 @@ const LINK: &str = "/-/s/{secret}/{path}";
 const PRIVATE: &str = "/-/private/{path}";
 /// In `f`. No refusal may hold it.
 const CONTENT: &str = "classified";
+const TUS: &str =
+    "Tus-Resumable: 1.0.0 | Upload-Offset: 0 | Content-Type: application/offset+octet-stream";
 
 struct Caller {
     name: String,
@@ -104,6 +122,14 @@ struct Caller {
     folder: &'static str,
     has: Vec<Need>,
     refusal: u16,
+}
+
+impl Caller {
+    /// What its URLs have before a path.
+    fn prefix(&self) -> String {
+        let names = self.route.matches('/').count();
+        self.site.href("").split('/').take(names).collect::<Vec<_>>().join("/")
+    }
 }
 
 async fn callers(office: &Office) -> Vec<Caller> {
@@ -217,11 +243,12 @@ async fn every_request_against_every_caller(site: Site) {
             shared.push((scene.state().await, scene));
         }
         for (index, caller) in callers.iter().enumerate() {
-            if own_route && (caller.route != FILES || caller.refusal == 400) {
+            let served = caller.route == FILES || request.contains(" /-/uploads");
+            if own_route && (!served || caller.refusal == 400) {
                 continue;
             }
             let allowed = need == Nothing || caller.has.contains(&need);
-            let reply = if allowed && matches!(need, Add | Write | Admin) {
+            let reply = if allowed && matches!(need, Add | Write | Admin | Root) {
                 let name = format!("/{number}-{index}");
                 Scene::set(root, caller.folder, name, &request).await.play(caller, &request).await
             } else {
@@ -232,6 +259,8 @@ async fn every_request_against_every_caller(site: Site) {
                 _ if allowed => status,
                 // Nobody is told of a link that they cannot revoke.
                 403 if request.contains("{other's link}") => 404,
+                // Nor of an upload that is not theirs.
+                403 if request.contains("upload}") => 404,
                 refusal => refusal,
             };
             let told = format!("{request} by {}: {}", caller.name, reply.text());
@@ -245,6 +274,10 @@ async fn every_request_against_every_caller(site: Site) {
         }
     });
     stream::iter(rows.collect::<Vec<_>>()).buffer_unordered(16).collect::<()>().await;
+}
+
+async fn upload_id(tus: Tus) -> String {
+    tus.begin("/new", 1).await.split_off(tus.endpoint.len() + 1)
 }
 
 /// A row's folder.
@@ -262,6 +295,7 @@ impl Scene {
         root.request("MKCOL", "/d?parents").await.expect(201);
         root.create("/f", CONTENT).await;
         let mut values = vec![
+            ("{tus}", TUS.to_owned()),
             ("{lockinfo}", lockinfo("exclusive", "")),
             ("{propertyupdate}", document("propertyupdate", &set("<mark xmlns='urn:x'/>"))),
         ];
@@ -275,6 +309,10 @@ impl Scene {
         }
         if request.contains("{other's link}") {
             values.push(("{other's link}", root.link("/f", json!({})).await.id));
+        }
+        if request.contains("upload}") {
+            let id = upload_id(Tus::of(&root)).await;
+            values.extend([("{other's upload}", id.clone()), ("{upload}", id)]);
         }
         Self { folder, name, root, values }
     }
@@ -296,12 +334,21 @@ impl Scene {
             };
             request = request.replace("{lock}", &token);
         }
+        let prefix = caller.prefix();
+        if request.contains("{upload}") && caller.has.contains(&Add) {
+            request = request.replace("{upload}", &upload_id(Tus::below(&prefix, &site)).await);
+        }
+        for name in ["f", "new"] {
+            let path = site.href(&format!("/{name}")).split_off(prefix.len());
+            let header = format!("Upload-Metadata: {}", metadata(&[("path", &path)]));
+            request = request.replace(&format!("{{to {name}}}"), &header);
+        }
         let request = self.values.iter().fold(request, |text, (key, it)| text.replace(key, it));
         let (head, body) = request.split_once(" | body: ").unwrap_or((&request, ""));
         let mut lines = head.split(" | ");
         let (method, url) = lines.next().unwrap().split_once(' ').unwrap();
         if url.starts_with("/-/") {
-            site = site.at("");
+            site = site.at(&prefix);
         }
         let length = format!("Content-Length: {}", body.len());
         let headers: Vec<_> = lines.chain([&*length, "Connection: close"]).collect();

@@ -18,7 +18,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 /// How many extents of more than 64 KiB a store has, seen without a request to its servers.
-async fn extents(store: &Store) -> u64 {
+pub async fn extents(store: &Store) -> u64 {
     match store.backend {
         Backend::Embedded => {
             files_below(&Path::new(&store.url).join("cassdav.extents")).len() as u64

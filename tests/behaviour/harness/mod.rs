@@ -23,6 +23,7 @@ pub use self::{
     process::{Process, cassdav},
     servers::Servers,
     store::{Backend, Store, cassandra, cassandra_hosts, scratch},
+    wire::Wire,
 };
 
 const CASE_TIMEOUT: Duration = Duration::from_secs(300);

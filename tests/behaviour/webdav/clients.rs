@@ -78,7 +78,7 @@ async fn run_over_tls(client: &str, site: &Site) {
     assert_eq!(server.logged("request").await["user"], "ada");
 }
 
-async fn run(client: &str, site: &Site) {
+pub async fn run(client: &str, site: &Site) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = match site.addresses[..] {
         [only] => only,

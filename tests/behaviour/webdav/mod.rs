@@ -9,6 +9,7 @@ mod locks;
 mod properties;
 mod replays;
 
+pub use self::clients::run as run_client;
 use crate::harness::Case;
 
 pub fn cases() -> Vec<Case> {

@@ -1,0 +1,161 @@
+//! Folders as zips. `tests/long zip` tries the very large ones.
+
+use std::{
+    fs,
+    io::{Cursor, Read},
+    os::unix::fs::MetadataExt,
+    path::Path,
+};
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+use serde_json::json;
+use tokio::process::Command;
+use zip::ZipArchive;
+
+use crate::{
+    access::Office,
+    harness::{Case, Site, files_below, random_bytes, scratch},
+};
+
+pub fn cases() -> Vec<Case> {
+    let unpacked = cases![unzip_and_python_unpack_a_tree, no_name_leads_out_of_the_folder];
+    let mut cases = cases![
+        a_selection_holds_what_it_names,
+        bad_selections_are_refused,
+        a_zip_holds_only_what_its_caller_may_read,
+        a_zip_that_fails_part_way_breaks_off_without_an_index,
+    ];
+    cases.extend(unpacked.into_iter().map(|case| Case { needs_tools: true, ..case }));
+    cases
+}
+
+/// Each as `name=content`. Reading them checks their CRCs.
+fn members(zip: Bytes) -> Vec<String> {
+    let mut zip = ZipArchive::new(Cursor::new(zip)).unwrap();
+    let indices = 0..zip.len();
+    let describe = |index| {
+        let mut member = zip.by_index(index).unwrap();
+        let mut text = format!("{}=", str::from_utf8(member.name_raw()).unwrap());
+        member.read_to_string(&mut text).unwrap();
+        text
+    };
+    indices.map(describe).collect()
+}
+
+/// Gives the folders into which `unzip` and Python have unpacked it.
+async fn unpack(zip: Bytes) -> [String; 2] {
+    let [file, first, second] =
+        ["zip", "unzip", "python"].map(|name| scratch(name).to_str().unwrap().to_owned());
+    fs::write(&file, zip).unwrap();
+    let unzip = ["unzip", "-q", &file, "-d", &first];
+    for words in [&unzip[..], &["python3", "-m", "zipfile", "--extract", &file, &second]] {
+        let mut command = Command::new(words[0]);
+        let output = command.args(&words[1..]).env("LC_ALL", "C.UTF-8").output().await.unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    }
+    [first, second]
+}
+
+async fn unzip_and_python_unpack_a_tree(site: Site) {
+    let files = [("a/b/large", 3_000_000), ("a/empty", 0), ("a/é 🚀.txt", 5), ("z", 20_000)];
+    for (name, length) in files {
+        let put = site.put(&format!("/é t/{name}?parents"), random_bytes(1, length));
+        put.header("X-OC-Mtime", 1_600_000_001).await.expect(201);
+    }
+    site.mkcol("/é t/a/hollow").await;
+    let reply = site.get("/é t/?zip").await.expect(200);
+    assert_eq!(reply.header("content-type"), "application/zip");
+    assert_eq!(reply.header("content-disposition"), "attachment; filename*=UTF-8''%C3%A9%20t.zip");
+
+    let folders = unpack(reply.body).await;
+    for folder in folders.iter().map(Path::new) {
+        assert_eq!(files_below(folder).len(), files.len());
+        for (name, length) in files {
+            assert!(fs::read(folder.join(name)).unwrap() == random_bytes(1, length), "{name}");
+        }
+        assert!(folder.join("a/hollow").is_dir());
+    }
+    assert_eq!(fs::metadata(Path::new(&folders[0]).join("z")).unwrap().mtime(), 1_600_000_001);
+}
+
+async fn no_name_leads_out_of_the_folder(site: Site) {
+    for path in ["/..%5C..%5Cx", "/%5Cx", "/..%20/x", "/C:x", "/C%253Ax", "/d%5C/x", "/nul.txt"] {
+        site.create(&format!("{path}?parents"), "x").await;
+    }
+    let safe = ["%2E. /x", "%5Cx", "%6Eul.txt", "..%5C..%5Cx", "C%253Ax", "C%3Ax", "d%5C/x"];
+    for folder in unpack(site.read("/?zip").await).await {
+        let mut files = files_below(folder.as_ref());
+        files.sort();
+        assert_eq!(files, safe.map(|name| Path::new(&folder).join(name)));
+    }
+}
+
+async fn a_selection_holds_what_it_names(site: Site) {
+    for name in ["a", "b+ &c", "d/e/f", "é"] {
+        site.create(&format!("/{name}?parents"), name).await;
+    }
+    let (names, expected) = (
+        "name=d&name=e%CC%81&name=b%2B+%26c&name=d",
+        ["b+ &c=b+ &c", "d/=", "d/e/=", "d/e/f=d/e/f", "é=é"],
+    );
+    assert_eq!(members(site.read(&format!("/?zip&{names}")).await), expected);
+    let form = site.request("POST", "/?zip").body(format!("other=field&{names}"));
+    assert_eq!(members(form.await.expect(200).body), expected);
+
+    let one = site.get("/?zip&name=a").await.expect(200);
+    assert!(one.header("content-disposition").ends_with("''a.zip"));
+    assert_eq!(members(one.body), ["a=a"]);
+    site.mkcol("/empty").await;
+    assert!(members(site.read("/empty/?zip").await).is_empty());
+}
+
+async fn bad_selections_are_refused(site: Site) {
+    site.create("/a/f?parents", "x").await;
+    let form = |body: String| site.request("POST", "/?zip").body(body);
+    for (request, status, cause) in [
+        (site.get("/missing/?zip"), 404, "missing"),
+        (site.get("/?zip&name=a&name=missing"), 404, "missing"),
+        (site.get("/a/f?zip"), 409, "takes a folder"),
+        (site.get("/a/?zip&name=.."), 400, ".."),
+        (site.get("/?zip&name=a/f"), 400, "/"),
+        (site.get("/?zip&name="), 400, "name"),
+        (site.get("/?zip&stat"), 400, "not both"),
+        (form("name=a&".repeat(10_001)), 413, "10000 names"),
+        (form("{}".into()).header("Content-Type", "application/json"), 415, "urlencoded"),
+    ] {
+        request.await.refused(status, cause);
+    }
+}
+
+async fn a_zip_holds_only_what_its_caller_may_read(site: Site) {
+    let office = Office::open(&site).await;
+    for name in ["a/f", "a/g", "a/x/h", "a/x/y/i", "ab/j"] {
+        office.root.create(&format!("/{name}?parents"), name).await;
+    }
+    let deep = office.user("deep");
+    let seen = ["a/=", "a/f=a/f", "a/x/=", "a/x/y/=", "a/x/y/i=a/x/y/i", "ab/=", "public/="];
+    assert_eq!(members(deep.read("/?zip").await), seen);
+    for path in ["/a/?zip&name=f&name=g", "/?zip&name=ab"] {
+        deep.get(path).await.refused(403, "grant");
+    }
+    let link = office.root.link("/a/x", json!({})).await.site;
+    assert_eq!(members(link.read("/?zip").await), ["h=a/x/h", "y/=", "y/i=a/x/y/i"]);
+}
+
+async fn a_zip_that_fails_part_way_breaks_off_without_an_index(site: Site) {
+    // More than the server reads ahead and the sockets hold, and more files than it opens ahead.
+    site.create("/0", random_bytes(1, 30_000_000)).await;
+    let paths: Vec<_> = (10..30).map(|number| format!("/{number}")).collect();
+    join_all(paths.iter().map(|path| site.create(path, "x"))).await;
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let mut download = client.get(site.url("/?zip")).send().await.unwrap();
+    assert_eq!(download.status(), 200);
+    site.delete("/29").await.expect(204);
+
+    let mut received = Vec::new();
+    while let Ok(piece) = download.chunk().await {
+        received.extend(piece.expect("the body must not end as if it were whole"));
+    }
+    assert!(received.len() > 20_000_000 && ZipArchive::new(Cursor::new(received)).is_err());
+}
