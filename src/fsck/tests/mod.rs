@@ -3,6 +3,7 @@
 mod busy;
 mod damage;
 mod tamper;
+mod uploads;
 
 use std::sync::Arc;
 
@@ -40,6 +41,7 @@ macro_rules! on_both_stores {
 
 on_both_stores!(
     planted_damage_is_found_and_repaired: super::damage::run,
+    damage_to_an_upload_is_found_and_repaired: super::uploads::run,
     work_in_progress_raises_no_alarm: super::busy::run
 );
 
