@@ -200,7 +200,7 @@ grants = { "/public" = "read" }
         for (line, cause) in [
             (r#"password = "hunter2""#, "hash-password"),
             (r#"password = hunter2"#, "quoted"),
-            (r#"password = "hunter2"#, "string"),
+            (r#"password = "hunter2"#, "expected `\"`"),
             (r#"password = 2222"#, "expected a string"),
             (r#"pasword = "hunter2""#, "pasword"),
             (r#"tokens = "hunter2, expected hunter2""#, "expected a sequence"),

@@ -2,6 +2,7 @@
 
 use futures_util::future::join_all;
 use rustix::process::Signal;
+use scylla::statement::Statement;
 
 use super::{Admin, CassandraStore, eventually, nodes::Nodes, rows};
 use crate::{
@@ -131,12 +132,11 @@ async fn reading_spreads_no_part_of_a_commit(nodes: &Nodes, admin: &Admin, store
     keep(3).await;
 
     // With read repair, this would copy the new header, and not the new row, to another node.
-    let header = async || store.read(partition, &[], Freshness::Acknowledged).await;
-    let mut versions = Vec::new();
-    for _ in 0..30 {
-        versions.push(eventually(header).await.unwrap().version);
-    }
-    assert!(versions.contains(&2));
+    // It asks all nodes, since a quorum may leave out the one that differs.
+    let mut header = Statement::new(format!("SELECT version FROM files.records {at} = 0"));
+    header.set_consistency(scylla::statement::Consistency::All);
+    let header = admin.session.query_unpaged(header, ()).await.unwrap();
+    assert_eq!(rows::<(i64,)>(header).unwrap(), [(2,)]);
     nodes.signal(owner.rsplit('.').next().unwrap().parse().unwrap(), Signal::KILL);
 
     let read = async || store.read(partition, &keys, Freshness::Acknowledged).await;
