@@ -10,10 +10,13 @@ use std::{
 use axum::BoxError;
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use tokio::time::timeout;
 
 use super::{
     record::{Received, Record},
+    socket::{LINGER, LINGER_SILENCE},
     stall::{STREAM_PIECE_BYTES, StallTimer, Streams},
 };
 use crate::metrics::METRICS;
@@ -21,15 +24,31 @@ use crate::metrics::METRICS;
 type Polled<E> = Poll<Option<Result<Frame<Bytes>, E>>>;
 
 pub(super) struct RequestBody {
-    body: Incoming,
+    /// Taken only by `drop`.
+    body: Option<Incoming>,
+    is_stream: bool,
     received: Arc<Received>,
     timer: StallTimer,
 }
 
 impl RequestBody {
-    pub fn new(body: Incoming, record: &mut Record, stall_timeout: Duration) -> Self {
+    pub fn new(body: Incoming, is_stream: bool, record: &mut Record, stall: Duration) -> Self {
         let received = record.received.insert(Arc::default()).clone();
-        Self { body, received, timer: StallTimer::new(stall_timeout) }
+        Self { body: Some(body), is_stream, received, timer: StallTimer::new(stall) }
+    }
+}
+
+/// Dropping an unread HTTP/2 body resets its stream, and curl then reports that, not the answer.
+impl Drop for RequestBody {
+    fn drop(&mut self) {
+        if self.is_stream
+            && !self.received.ended.load(Relaxed)
+            && let Some(mut body) = self.body.take()
+        {
+            tokio::spawn(timeout(LINGER, async move {
+                while let Ok(Some(Ok(_))) = timeout(LINGER_SILENCE, body.frame()).await {}
+            }));
+        }
     }
 }
 
@@ -38,11 +57,11 @@ impl Body for RequestBody {
     type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<BoxError> {
-        let Self { body, received, timer } = &mut *self;
+        let Self { body, received, timer, .. } = &mut *self;
         // Saves a turn of the connection's task, which would only say that nothing follows.
-        if body.is_end_stream() {
+        let Some(body) = body.as_mut().filter(|body| !body.is_end_stream()) else {
             return Poll::Ready(None);
-        }
+        };
         let polled = Pin::new(&mut *body).poll_frame(cx);
         let frame = ready!(timer.watch(cx, polled))
             .inspect_err(|_| received.stalled.store(true, Relaxed))?
@@ -58,11 +77,11 @@ impl Body for RequestBody {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        self.body.as_ref().is_none_or(Incoming::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        self.body.as_ref().map(Incoming::size_hint).unwrap_or_default()
     }
 }
 

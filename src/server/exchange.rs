@@ -34,7 +34,7 @@ pub(super) async fn run(
     let origin = origins.listed(&request);
     let request = request.map(|body| match body.is_end_stream() {
         true => Body::empty(),
-        false => Body::new(RequestBody::new(body, &mut record, limits.stall_timeout)),
+        false => Body::new(RequestBody::new(body, is_stream, &mut record, limits.stall_timeout)),
     });
 
     let mut response = match admit(&connection, &mut record, is_stream) {

@@ -18,9 +18,9 @@ use tokio::{
 
 use super::stall::StallTimer;
 
-/// How long a closing connection reads on at most, and how much silence ends that sooner.
-const LINGER: Duration = Duration::from_secs(10);
-const LINGER_SILENCE: Duration = Duration::from_secs(1);
+/// How long a closing connection or stream reads on at most, and how much silence ends that sooner.
+pub(super) const LINGER: Duration = Duration::from_secs(10);
+pub(super) const LINGER_SILENCE: Duration = Duration::from_secs(1);
 
 /// hyper's buffers grow with the reads that fill them, and an upload that waits holds several.
 /// Reads of this size keep them at 16 KiB.
