@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use tokio::{
     io::copy_bidirectional,
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpStream, lookup_host},
     sync::watch,
 };
 
@@ -22,7 +22,12 @@ impl Relay {
         if peers.unwrap().into_rows_result().unwrap().rows_num() > 0 {
             skip("in a cluster of several nodes, the driver finds its way past a relay");
         }
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        // The driver goes on to the address that the node gives for itself, with the same port.
+        let node = lookup_host(&cassandra_hosts()[0]).await.unwrap().next().unwrap().ip();
+        if !node.is_loopback() {
+            skip("a relay must listen on the node's own address");
+        }
+        let listener = TcpListener::bind((node, 0)).await.unwrap();
         let address = listener.local_addr().unwrap();
         let (open, state) = watch::channel(false);
         tokio::spawn(async move {
