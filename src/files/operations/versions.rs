@@ -11,7 +11,9 @@ use crate::{
     files::{
         Core,
         describe::entry,
-        format::{Fate, History, Kept, Millis, Node, Retention, decode, system_time},
+        format::{
+            ClaimState, Fate, History, Kept, Millis, Node, Retention, Slot, decode, system_time,
+        },
         guard::Touch,
         ledger::Stop,
         resolve::{Site, not_found},
@@ -138,8 +140,10 @@ impl Core {
 
     /// The versions of a name that have not expired, the oldest first.
     async fn kept(&self, path: &Path) -> Result<(Site, Vec<Kept>)> {
-        let read = |directory| {
-            self.store().row(directory, Section::History.key(path.key()), self.ledger.freshness)
+        let read = |directory| async move {
+            self.apply_decided_mark(directory, path.key()).await?;
+            let key = Section::History.key(path.key());
+            self.store().row(directory, key, self.ledger.freshness).await
         };
         let (folder, row) = self
             .within(&path.parent().unwrap_or_default(), read)
@@ -148,6 +152,20 @@ impl Core {
         let mut kept = row.map(|row| decode::<History>(&row)).transpose()?.unwrap_or_default().kept;
         kept.retain(|kept| kept.expires > self.now());
         Ok((Site { path: path.clone(), folder }, kept))
+    }
+
+    /// What a decided change has replaced enters the history only when its mark is cleared.
+    async fn apply_decided_mark(&self, directory: Uuid, name: &str) -> Result<()> {
+        let row =
+            self.store().row(directory, Section::Entries.key(name), self.ledger.freshness).await?;
+        let slot: Option<Slot> = row.map(|row| decode(&row)).transpose()?;
+        let Some(mark) = slot.and_then(|slot| slot.mark) else { return Ok(()) };
+        match self.read_claim(mark.ticket).await?.map(|claim| claim.state) {
+            Some(ClaimState::Decided { .. }) => {
+                self.clear_mark(directory, name, mark.ticket, true).await
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Leaves out any that were dropped since their history was read.
