@@ -2,7 +2,7 @@
 
 use crate::work::{
     Sizes,
-    Subject::{Folder, LargeFile, SmallFile},
+    Subject::{Folder, LargeFile, SmallFile, SmallFolder},
     Work,
 };
 
@@ -76,7 +76,9 @@ impl Row {
             Self::List => vec![peer(Who::Nginx, 0.5, 0.5)],
             Self::CopyLarge => vec![one_small_file(Work::Copy(SmallFile))],
             Self::MoveFolder => vec![one_small_file(Work::Move(SmallFile))],
-            Self::DeleteFolder => vec![one_small_file(Work::Delete(SmallFile))],
+            Self::DeleteFolder => {
+                [SmallFile, SmallFolder].map(Work::Delete).map(one_small_file).into()
+            }
         }
     }
 
@@ -102,6 +104,7 @@ impl Baseline {
     pub fn title(&self) -> &'static str {
         match self.who {
             Who::Cassdav if self.work == Work::GetSmall => "anonymous",
+            Who::Cassdav if self.work == Work::Delete(SmallFolder) => "a folder of one file",
             Who::Cassdav => "one small file",
             Who::Disk => "write and fsync",
             Who::Nginx => "nginx",

@@ -113,8 +113,10 @@ impl WebDav {
     /// Makes the subject in a new folder, and gives its path.
     async fn make(&self, subject: Subject) -> Result<String> {
         let parent = self.new_folder("/").await?;
-        if subject == Subject::Folder {
-            return self.filled_folder(&parent, self.sizes.files).await;
+        match subject {
+            Subject::Folder => return self.filled_folder(&parent, self.sizes.files).await,
+            Subject::SmallFolder => return self.filled_folder(&parent, 1).await,
+            Subject::SmallFile | Subject::LargeFile => {}
         }
         let path = parent + "file";
         self.connect().await?.put(&path, 0, self.file_bytes(subject)).await?;

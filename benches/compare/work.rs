@@ -31,6 +31,7 @@ pub enum Work {
 pub enum Subject {
     SmallFile,
     LargeFile,
+    SmallFolder,
     Folder,
 }
 

@@ -8,7 +8,7 @@ use std::{
 
 use serde::Deserialize;
 use toml::Spanned;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::{Caller, Password, Rights, grants::Grants, secrets::Token};
 use crate::Path;
@@ -126,7 +126,8 @@ impl Rules {
     /// The hash to check for `name`, and whether it is a decoy. A name without a password gets
     /// some user's, always the same, so that the time taken does not tell which names exist.
     pub fn password_or_decoy(&self, name: &str) -> Option<(&Password, bool)> {
-        let index = (xxh3_64(name.as_bytes()) as usize).checked_rem(self.passwords.len())?;
+        let index =
+            (XxHash3_64::oneshot(name.as_bytes()) as usize).checked_rem(self.passwords.len())?;
         let own = self.users.get(name).and_then(|user| user.password.as_ref());
         Some((own.unwrap_or(&self.passwords[index]), own.is_none()))
     }

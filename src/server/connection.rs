@@ -38,6 +38,8 @@ const LAST_CALL_FOR_FIRST: Duration = Duration::from_secs(5);
 const LAST_CALL_FOR_FURTHER: Duration = Duration::from_secs(1);
 /// A connection that comes while more than this many are open reads in small pieces.
 const CROWD: usize = 128;
+/// The buffers of any other may grow to this, which saves a fast transfer many system calls.
+const ROOMY_BUFFER_BYTES: usize = 256 << 10;
 const STREAMS_PER_CONNECTION: u32 = 100;
 
 /// What a listener's connections share.
@@ -49,7 +51,8 @@ pub(super) struct Shared {
     connection_slots: Arc<Semaphore>,
     /// A slot is taken before each connection comes, so the free ones do not tell this.
     full: AtomicBool,
-    http: auto::Builder<Streams>,
+    lean_http: auto::Builder<Streams>,
+    roomy_http: auto::Builder<Streams>,
 }
 
 impl Shared {
@@ -64,13 +67,16 @@ impl Shared {
             .max_concurrent_streams(STREAMS_PER_CONNECTION)
             .max_header_list_size(limits.header_bytes as u32)
             .max_send_buf_size(STREAM_PIECE_BYTES);
+        let mut roomy_http = http.clone();
+        roomy_http.http1().max_buf_size(limits.header_bytes.max(ROOMY_BUFFER_BYTES));
         Self {
             server,
             stopping: CancellationToken::new(),
             stream_slots: Arc::new(Semaphore::new(limits.connections)),
             connection_slots: Arc::new(Semaphore::new(limits.connections)),
             full: AtomicBool::new(false),
-            http,
+            lean_http: http,
+            roomy_http,
         }
     }
 
@@ -179,8 +185,10 @@ async fn speak_http(
     connection: &Arc<Connection>,
     io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
 ) -> Result<(), BoxError> {
-    let Shared { http, connection_slots, server: Server { limits, .. }, .. } = &*connection.shared;
-    let lean = limits.connections - connection_slots.available_permits() > CROWD;
+    let shared = &*connection.shared;
+    let limits = &shared.server.limits;
+    let lean = limits.connections - shared.connection_slots.available_permits() > CROWD;
+    let http = if lean { &shared.lean_http } else { &shared.roomy_http };
     let socket = TokioIo::new(Socket::new(io, connection.line.clone(), lean, limits.stall_timeout));
     let service = hyper::service::service_fn(|request| exchange::run(connection.clone(), request));
     let mut http = pin!(http.serve_connection(socket, service));

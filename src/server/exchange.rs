@@ -8,7 +8,7 @@ use std::{
 use axum::{
     body::Body,
     extract::{ConnectInfo, Request},
-    http::{HeaderValue, StatusCode, Version, header},
+    http::{HeaderName, HeaderValue, StatusCode, Version, header},
     response::{IntoResponse, Response},
 };
 use http_body::Body as _;
@@ -37,7 +37,7 @@ pub(super) async fn run(
         false => Body::new(RequestBody::new(body, is_stream, &mut record, limits.stall_timeout)),
     });
 
-    let mut response = match admit(&connection, &mut record, is_stream) {
+    let mut response = match admit(&connection, &request, &mut record) {
         Err(problem) => problem.into_response(),
         Ok(()) => match origins.intercept(&request) {
             Some(response) => response,
@@ -68,8 +68,13 @@ pub(super) async fn run(
     Ok(response.map(|body| ResponseBody::new(body, record)))
 }
 
-fn admit(connection: &Connection, record: &mut Record, is_stream: bool) -> Result<(), Problem> {
-    if is_stream {
+fn admit(connection: &Connection, request: &Request, record: &mut Record) -> Result<(), Problem> {
+    let limit = connection.shared.server.limits.header_bytes;
+    if head_bytes(request) > limit {
+        let detail = format!("the URL and the headers may take {limit} bytes together");
+        return Err(Problem::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, detail));
+    }
+    if request.version() >= Version::HTTP_2 {
         let slot = connection.shared.stream_slots.clone().try_acquire_owned().map_err(|_| {
             let detail = "the server runs as many requests as it may; try again";
             Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
@@ -80,4 +85,10 @@ fn admit(connection: &Connection, record: &mut Record, is_stream: bool) -> Resul
             .with_header(header::CONNECTION, HeaderValue::from_static("close")));
     }
     Ok(())
+}
+
+fn head_bytes(request: &Request) -> usize {
+    let url = request.uri().path_and_query().map_or(0, |url| url.as_str().len());
+    let line = |(name, value): (&HeaderName, &HeaderValue)| name.as_str().len() + value.len() + 4;
+    url + request.headers().iter().map(line).sum::<usize>()
 }

@@ -16,6 +16,6 @@ pub(super) use self::{
     write::Extent,
 };
 
-fn stopping(_: tokio::task::JoinError) -> crate::Error {
+pub(super) fn stopping<E>(_: E) -> crate::Error {
     crate::Error::unavailable("the server is stopping")
 }

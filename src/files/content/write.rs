@@ -1,12 +1,15 @@
 //! Writing a body as a new extent, with the network, the hash and the store all busy at once.
 
-use std::sync::Arc;
+use std::{iter, sync::Arc};
 
 use bytes::{Bytes, BytesMut};
-use tokio::task::{JoinHandle, JoinSet, spawn_blocking};
+use tokio::{
+    sync::mpsc,
+    task::{JoinHandle, JoinSet, spawn_blocking},
+};
 use uuid::Uuid;
 
-use super::{Hashers, Incoming, stopping};
+use super::{Hashers, Incoming, budget::Lease, stopping};
 use crate::{
     Result,
     files::{
@@ -54,13 +57,7 @@ impl Core {
         let (chunk_size, filling_room) =
             self.budget.for_filling(self.tuning.chunk_bytes, stated).await;
         let chunk_bytes = chunk_size as usize;
-        let mut pipeline = Pipeline {
-            core: self,
-            extent: id,
-            chunks: 0,
-            puts: JoinSet::new(),
-            hashing: Hashing::Idle(Box::new(hashers)),
-        };
+        let mut pipeline = Pipeline::new(self, id, hashers);
         let (mut len, mut reserved) = (0, FIRST_RESERVATION);
         let mut filling = BytesMut::new();
         while let Some(data) = incoming.next(chunk_bytes - filling.len()).await? {
@@ -83,7 +80,6 @@ impl Core {
         drop(filling_room);
         let hashers = pipeline.finish().await?;
         hashers.verify()?;
-        self.store().direct.finish_extent(id).await?;
         Ok(Extent { claimed, piece: Piece::extent(id, len, chunk_size), hashers, recorded: None })
     }
 
@@ -138,56 +134,66 @@ struct Pipeline<'a> {
     extent: Uuid,
     chunks: u32,
     puts: JoinSet<Result<()>>,
-    hashing: Hashing,
+    to_hash: mpsc::Sender<Leased>,
+    hashing: JoinHandle<Result<Hashers>>,
 }
 
-enum Hashing {
-    Idle(Box<Hashers>),
-    Busy(JoinHandle<Box<Hashers>>),
-}
+/// The store and the hash share a chunk, and so its room.
+type Leased = (Bytes, Arc<Lease>);
 
-impl Pipeline<'_> {
+impl<'a> Pipeline<'a> {
+    fn new(core: &'a Core, extent: Uuid, hashers: Hashers) -> Self {
+        let (to_hash, queue) = mpsc::channel(core.tuning.chunks_in_flight);
+        let hashing = tokio::spawn(hash_in_order(Box::new(hashers), queue));
+        Self { core, extent, chunks: 0, puts: JoinSet::new(), to_hash, hashing }
+    }
+
     async fn push(&mut self, data: Bytes) -> Result<()> {
         if self.puts.len() >= self.core.tuning.chunks_in_flight
             && let Some(put) = self.puts.join_next().await
         {
             put.map_err(stopping)??;
         }
-        // The store and the hash share the chunk, and so its room.
         let lease = Arc::new(self.core.budget.for_store(data.len() as u32).await);
-        let hashing_lease = lease.clone();
-        let (store, extent, index, bytes) =
-            (self.core.store().clone(), self.extent, self.chunks, data.clone());
+        self.to_hash.send((data.clone(), lease.clone())).await.map_err(stopping)?;
+        let (store, extent, index) = (self.core.store().clone(), self.extent, self.chunks);
         self.puts.spawn(async move {
             let _lease = lease;
-            let chunk = Chunk { checksum: chunk_checksum(extent, index, &bytes), data: bytes };
+            let chunk = Chunk { checksum: chunk_checksum(extent, index, &data), data };
             store.put_chunk(extent, index, &chunk).await
         });
         self.chunks += 1;
-
-        let mut hashers = self.hashers().await?;
-        let large = data.len() > HASH_IN_PLACE_BYTES;
-        let hash = move || {
-            let _lease = hashing_lease;
-            hashers.update(&data);
-            hashers
-        };
-        self.hashing =
-            if large { Hashing::Busy(spawn_blocking(hash)) } else { Hashing::Idle(hash()) };
         Ok(())
     }
 
+    /// Makes the extent durable while the last chunks are hashed.
     async fn finish(mut self) -> Result<Hashers> {
+        drop(self.to_hash);
         while let Some(put) = self.puts.join_next().await {
             put.map_err(stopping)??;
         }
-        Ok(*self.hashers().await?)
+        self.core.store().direct.finish_extent(self.extent).await?;
+        self.hashing.await.map_err(stopping)?
     }
+}
 
-    async fn hashers(&mut self) -> Result<Box<Hashers>> {
-        match &mut self.hashing {
-            Hashing::Idle(hashers) => Ok(std::mem::take(hashers)),
-            Hashing::Busy(task) => task.await.map_err(stopping),
+/// Keeps its thread for as long as chunks are waiting, since each handover costs a wake-up.
+async fn hash_in_order(
+    mut hashers: Box<Hashers>,
+    mut queue: mpsc::Receiver<Leased>,
+) -> Result<Hashers> {
+    while let Some(first) = queue.recv().await {
+        if first.0.len() <= HASH_IN_PLACE_BYTES {
+            hashers.update(&first.0);
+            continue;
         }
+        let hash = move || {
+            for (data, _lease) in iter::once(first).chain(iter::from_fn(|| queue.try_recv().ok())) {
+                hashers.update(&data);
+            }
+            (hashers, queue)
+        };
+        (hashers, queue) = spawn_blocking(hash).await.map_err(stopping)?;
     }
+    Ok(*hashers)
 }

@@ -1,8 +1,8 @@
 //! How a file's bytes are found.
 
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
 use uuid::Uuid;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::is_default;
 use crate::{
@@ -46,7 +46,7 @@ pub(crate) struct Inline {
 
 impl Inline {
     pub fn new(id: Uuid, data: &[u8]) -> Self {
-        Self { id, len: data.len() as u32, checksum: xxh3_64(data) }
+        Self { id, len: data.len() as u32, checksum: XxHash3_64::oneshot(data) }
     }
 
     pub fn key(&self) -> Key {
@@ -148,7 +148,7 @@ impl Content {
 
 /// Covers the chunk's place too, so that a chunk in the wrong place fails its check.
 pub(crate) fn chunk_checksum(extent: Uuid, index: u32, data: &[u8]) -> u64 {
-    xxh3_64_with_seed(data, extent.as_u64_pair().1.wrapping_add(index.into()))
+    XxHash3_64::oneshot_with_seed(extent.as_u64_pair().1.wrapping_add(index.into()), data)
 }
 
 #[cfg(test)]

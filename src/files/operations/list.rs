@@ -2,13 +2,16 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
+use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
 use crate::{
     Entry, Error, ErrorKind, ListOptions, Listing, Path, Result, Summary,
     files::{
         Core,
+        content::stopping,
         describe::{entry, locks_in_force},
         format::{Millis, Node, Slot, decode},
     },
@@ -25,6 +28,12 @@ pub(super) struct Page {
     pub nodes: Vec<(String, Node)>,
     /// Where the next page begins, unless this is the last.
     pub more_after: Option<String>,
+}
+
+/// A page as it is stored.
+struct Rows {
+    rows: Vec<(String, Bytes)>,
+    more_after: Option<String>,
 }
 
 /// A directory that a listing is in.
@@ -63,6 +72,9 @@ struct Walk {
     recursive: bool,
     /// Of the next page. Later ones have the usual size.
     first_page: Option<usize>,
+    /// Whether all of one folder is wanted, so that a page is fetched while the last is used.
+    reads_ahead: bool,
+    ahead: Option<AbortOnDropHandle<Result<Rows>>>,
     now: Millis,
 }
 
@@ -79,7 +91,19 @@ impl Walk {
             if let Some(after) = level.resume.take() {
                 let usual = if self.recursive { WALK_PAGE } else { PAGE };
                 let limit = self.first_page.take().map_or(usual, |hint| hint.clamp(1, usual));
-                let page = Box::pin(self.core.page(level.id, after, limit)).await?;
+                let (core, id) = (self.core.clone(), level.id);
+                let rows = match self.ahead.take() {
+                    Some(ahead) => ahead.await.map_err(stopping)?,
+                    None => Box::pin(core.rows(id, after, limit)).await,
+                }?;
+                if let Some(after) = rows.more_after.clone().filter(|_| self.reads_ahead) {
+                    let core = core.clone();
+                    let next = async move { core.rows(id, Some(after), PAGE).await };
+                    self.ahead = Some(AbortOnDropHandle::new(tokio::spawn(next)));
+                    // Or it would wait on this thread until the page is used up.
+                    tokio::task::yield_now().await;
+                }
+                let page = Box::pin(core.visible_page(id, rows)).await?;
                 (level.fetched, level.resume) = (page.nodes.into(), page.more_after.map(Some));
                 self.now = self.core.now();
             } else if let Some(top) = self.levels.pop().filter(|_| self.levels.is_empty()) {
@@ -123,6 +147,8 @@ impl Core {
             levels,
             recursive: options.recursive,
             first_page: options.size_hint,
+            reads_ahead: !options.recursive && options.size_hint.is_none(),
+            ahead: None,
             now: self.now(),
         };
         if let Some(after) = &options.after {
@@ -183,12 +209,20 @@ impl Core {
         after: Option<String>,
         limit: usize,
     ) -> Result<Page> {
+        self.visible_page(directory, self.rows(directory, after, limit).await?).await
+    }
+
+    async fn rows(&self, directory: Uuid, after: Option<String>, limit: usize) -> Result<Rows> {
         let rows = self.store().scan(directory, Section::Entries, after, limit).await?;
         if self.ledger.freshness == Freshness::Settled {
             // A scan cannot be serial, but this makes every later read show what it showed.
             self.store().read(directory, &[], Freshness::Settled).await?;
         }
         let more_after = rows.get(limit - 1).map(|(name, _)| name.clone());
+        Ok(Rows { rows, more_after })
+    }
+
+    async fn visible_page(&self, directory: Uuid, Rows { rows, more_after }: Rows) -> Result<Page> {
         let mut nodes = Vec::with_capacity(rows.len());
         for (name, row) in rows {
             let node = match decode(&row)? {

@@ -5,8 +5,8 @@
 use bytes::Bytes;
 use indicatif::ProgressBar;
 use sha2::{Digest, Sha256, digest::common::hazmat::SerializableState};
+use twox_hash::XxHash3_64;
 use uuid::Uuid;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     Repairer,
@@ -32,7 +32,8 @@ impl Repairer<'_> {
     pub(super) async fn copy_aside(&self, spot: &Spot, key: &Key) -> Result<bool> {
         let edit = self.edit_at(spot, std::slice::from_ref(key)).await?;
         let Some(value) = edit.and_then(|edit| edit.row(key)) else { return Ok(false) };
-        let name = format!("{}.{:?}.{:016x}", spot.partition, key.section, xxh3_64(&value));
+        let name =
+            format!("{}.{:?}.{:016x}", spot.partition, key.section, XxHash3_64::oneshot(&value));
         let data = match value.len() {
             0 => Data::Empty,
             _ => Data::Inline(Inline::new(Uuid::new_v4(), &value)),

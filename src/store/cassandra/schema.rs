@@ -11,8 +11,8 @@ use scylla::{
     serialize::row::SerializeRow,
     statement::Statement,
 };
+use twox_hash::XxHash3_128;
 use uuid::Uuid;
-use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
     connect::Cluster,
@@ -92,7 +92,7 @@ impl Console<'_> {
         for cql in script.split(';').map(str::trim).filter(|cql| !cql.is_empty()) {
             // The same for servers that race on different nodes. Not the same in a keyspace that
             // was dropped and made again, where it would inherit the old table's Paxos state.
-            let id = xxh3_128(format!("{} {stamp} {cql}", self.keyspace).as_bytes());
+            let id = XxHash3_128::oneshot(format!("{} {stamp} {cql}", self.keyspace).as_bytes());
             self.run(&cql.replace("${id}", &Uuid::from_u128(id).to_string()), ()).await?;
         }
         self.session.await_schema_agreement().await.map(drop).map_err(errors::unavailable)

@@ -163,7 +163,7 @@ fn check_manifests(database: &Path) -> Result<()> {
         }
         let current = read(tree.join("current"))?;
         let manifest = tree.join(format!("v{}", keys::number(&current).unwrap_or(0)));
-        let checksum = xxhash_rust::xxh3::xxh3_128(&read(manifest.clone())?);
+        let checksum = twox_hash::XxHash3_128::oneshot(&read(manifest.clone())?);
         if current.get(8..24) != Some(&checksum.to_le_bytes()) {
             return Err(fault::damaged(format!("{} fails its checksum", manifest.display())));
         }
