@@ -37,6 +37,7 @@ pub enum Work {
 pub enum Subject {
     SmallFile,
     LargeFile,
+    SmallFolder,
     Folder,
 }
 
