@@ -8,6 +8,15 @@ CREATE TABLE IF NOT EXISTS ${keyspace}.versions (
     PRIMARY KEY (subject, version)
 ) WITH ID = ${id};
 
+-- Copied from an entry's value, for people to read.
+CREATE TYPE IF NOT EXISTS ${keyspace}.entry (
+    id uuid,
+    directory boolean,
+    size bigint,
+    modified timestamp,
+    owner text
+);
+
 -- Folders and other versioned partitions. Section 0 is the header, section 1 a folder's entries.
 CREATE TABLE IF NOT EXISTS ${keyspace}.records (
     partition uuid,
@@ -18,12 +27,8 @@ CREATE TABLE IF NOT EXISTS ${keyspace}.records (
     -- Only in the header: its version, and a ring of the latest versions.
     version bigint,
     recent map<tinyint, bigint>,
-    -- Copied from an entry's value, for people to read.
-    id uuid,
-    directory boolean,
-    size bigint,
-    modified timestamp,
-    owner text,
+    -- One cell, since a scan pays for every cell of a row, even those that it does not ask for.
+    entry frozen<entry>,
     PRIMARY KEY (partition, section, name)
 ) WITH ID = ${id}
     -- Read repair would spread a part of a commit.

@@ -11,10 +11,11 @@ use std::{
 use bytes::Bytes;
 use futures_util::Stream;
 use scylla::{
+    SerializeValue,
     policies::retry::FallthroughRetryPolicy,
     serialize::row::SerializeRow,
     statement::batch::{Batch, BatchType},
-    value::{self, CqlTimestamp, CqlValue, MaybeEmpty},
+    value::{self, CqlTimestamp, CqlValue},
 };
 use uuid::Uuid;
 
@@ -25,7 +26,7 @@ use super::{
 };
 use crate::{
     Result,
-    store::{Commit, Facts, Key, Row, Scan, Section, Snapshot},
+    store::{Commit, Key, Row, Scan, Section, Snapshot},
 };
 
 const LONGEST_PAGE: usize = 5_000;
@@ -75,8 +76,7 @@ impl Records {
             ),
             link.prepare(
                 "INSERT INTO ${keyspace}.records
-                 (partition, section, name, value, removed, id, directory, size, modified, owner)
-                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+                 (partition, section, name, value, removed, entry) VALUES (?, ?, ?, ?, ?, ?)"
             ),
             link.prepare(
                 "DELETE FROM ${keyspace}.records
@@ -181,22 +181,25 @@ impl Records {
 
 /// Sets every column: a null would be a tombstone, and an unset column would keep its old value.
 fn whole_row(partition: Uuid, key: &Key, row: Option<&Row>) -> impl SerializeRow + use<> {
-    fn or_empty<T: value::Emptiable>(value: Option<T>) -> MaybeEmpty<T> {
-        value.map_or(MaybeEmpty::Empty, MaybeEmpty::Value)
-    }
-    let facts: Option<&Facts> = row.and_then(|row| row.facts.as_ref());
-    (
-        partition,
-        key.section as i8,
-        key.name.clone(),
-        row.map(|row| row.value.clone()).unwrap_or_default(),
-        row.is_none(),
-        or_empty(facts.map(|facts| facts.id)),
-        or_empty(facts.map(|facts| facts.directory)),
-        or_empty(facts.map(|facts| facts.size.cast_signed())),
-        or_empty(facts.map(|facts| CqlTimestamp(facts.modified_ms.cast_signed()))),
-        facts.map(|facts| facts.owner.clone()).unwrap_or_default(),
-    )
+    let facts = row.and_then(|row| row.facts.as_ref());
+    let entry = EntryCell {
+        id: facts.map(|facts| facts.id),
+        directory: facts.map(|facts| facts.directory),
+        size: facts.map(|facts| facts.size.cast_signed()),
+        modified: facts.map(|facts| CqlTimestamp(facts.modified_ms.cast_signed())),
+        owner: facts.map(|facts| facts.owner.clone()),
+    };
+    let value = row.map(|row| row.value.clone()).unwrap_or_default();
+    (partition, key.section as i8, key.name.clone(), value, row.is_none(), entry)
+}
+
+#[derive(SerializeValue)]
+struct EntryCell {
+    id: Option<Uuid>,
+    directory: Option<bool>,
+    size: Option<i64>,
+    modified: Option<CqlTimestamp>,
+    owner: Option<String>,
 }
 
 fn bounds(partition: Uuid, section: Section, gap: Gap) -> (Uuid, i8, String, i8, String) {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use rustix::process::Signal;
-use scylla::value::{CqlValue, Row};
+use scylla::value::Row;
 use tokio::process::Command;
 
 use super::extents;
@@ -173,14 +173,16 @@ async fn pack(store: &Store, archive: &Path) {
         async |cql| session.query_unpaged(cql, ()).await.unwrap().into_rows_result().unwrap();
     let schema = query(format!("DESCRIBE KEYSPACE {keyspace}")).await;
     for row in schema.rows::<(&str, &str, &str, &str)>().unwrap() {
-        let (_, "table", table, definition) = row.unwrap() else { continue };
+        let (_, kind @ ("type" | "table"), table, definition) = row.unwrap() else { continue };
         lines.push(definition.replace('\n', " ").replace(keyspace, "${keyspace}"));
+        if kind == "type" {
+            continue;
+        }
         let rows = query(format!("SELECT * FROM {keyspace}.{table}")).await;
         for row in rows.rows::<Row>().unwrap() {
             let cells = rows.column_specs().as_slice().iter().zip(row.unwrap().columns);
             let (columns, values): (Vec<_>, Vec<_>) = cells
                 .filter_map(|(column, value)| Some((column.name(), value?)))
-                .filter(|(_, value)| *value != CqlValue::Empty)
                 .map(|(column, value)| (column, value.to_string()))
                 .unzip();
             let (columns, values) = (columns.join(", "), values.join(", "));

@@ -93,8 +93,8 @@ fn a_write_sets_its_whole_row_and_leaves_no_tombstone() {
         let section =
             format!("${{keyspace}}.records WHERE partition = {partition} AND section = 1");
         let described = format!(
-            "{section} AND id = {id} AND directory = false AND size = 12
-             AND modified = '1970-01-01 00:00:01+0000' AND owner = 'ada' ALLOW FILTERING"
+            "{section} AND entry = {{id: {id}, directory: false, size: 12,
+             modified: '1970-01-01 00:00:01+0000', owner: 'ada'}} ALLOW FILTERING"
         );
         assert_eq!(store.0.admin.count(&described).await, 1);
 
@@ -103,10 +103,7 @@ fn a_write_sets_its_whole_row_and_leaves_no_tombstone() {
         let all = store.0.admin.cql(&format!("SELECT * FROM {section}")).await;
         assert_eq!(all.warnings().collect::<Vec<_>>(), [""; 0]);
         assert_eq!(all.into_rows_result().unwrap().rows_num(), 1_100);
-        assert_eq!(
-            store.0.admin.count(&format!("{section} AND size = 12 ALLOW FILTERING")).await,
-            0
-        );
+        assert_eq!(store.0.admin.count(&described).await, 0);
     });
 }
 
