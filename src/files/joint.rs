@@ -9,11 +9,15 @@ use super::{
     Core,
     directory::{name_keys, unless_missing},
     env::Safeguard,
-    format::{Claim, ClaimState, Joint, Millis, NAMESPACE, Place, Purpose, Seal, Slot, Ticket},
+    format::{
+        Claim, ClaimState, Joint, Millis, NAMESPACE, Place, Purpose, Seal, Slot, Ticket, decode,
+    },
     ledger::{Draft, Stop},
     resolve::{Folder, Site},
 };
-use crate::Result;
+use crate::{Result, store::Section};
+
+const CLAIMS_PAGE: usize = 256;
 
 /// The outcome of a joint change, with the epoch at which it was decided.
 pub(super) struct Decided<T>(pub T, pub u64);
@@ -129,6 +133,40 @@ impl Core {
             }
         };
         try_join(try_join_all(marks), headers).await.map(drop)
+    }
+
+    /// Applies the marks that decided changes of the folder tree have left in `directory`.
+    pub(super) async fn catch_up(&self, directory: Uuid) -> Result<()> {
+        if self
+            .store()
+            .header(NAMESPACE, self.ledger.freshness)
+            .await?
+            .is_none_or(|header| header.rows(Section::Claims) == 0)
+        {
+            return Ok(());
+        }
+        let mut after = None;
+        loop {
+            let rows = self.store().scan(NAMESPACE, Section::Claims, after, CLAIMS_PAGE).await?;
+            for (id, row) in &rows {
+                if let Claim {
+                    state: ClaimState::Decided { .. },
+                    purpose: Purpose::Joint(joint),
+                    ..
+                } = decode(row)?
+                    && let Ok(id) = id.parse()
+                {
+                    for (_, name) in joint.marked.iter().filter(|(at, _)| *at == directory) {
+                        self.clear_mark(directory, name, Ticket { partition: NAMESPACE, id }, true)
+                            .await?;
+                    }
+                }
+            }
+            after = rows.get(CLAIMS_PAGE - 1).map(|(id, _)| id.clone());
+            if after.is_none() {
+                return Ok(());
+            }
+        }
     }
 
     /// Applies or discards a mark, if it is still there.

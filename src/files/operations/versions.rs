@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream, stream::BoxStream};
 use uuid::Uuid;
 
@@ -11,13 +12,16 @@ use crate::{
     files::{
         Core,
         describe::entry,
-        format::{Fate, History, Kept, Millis, Node, Retention, decode, system_time},
+        format::{
+            Claim, ClaimState, Fate, History, Kept, Millis, Node, Retention, Slot, decode,
+            system_time,
+        },
         guard::Touch,
         ledger::Stop,
         resolve::{Site, not_found},
     },
     service::Name,
-    store::Section,
+    store::{Freshness, Section},
 };
 
 const PAGE: usize = 64;
@@ -50,6 +54,7 @@ impl Core {
         let after = options
             .after
             .and_then(|after| Some(after.segments().get(path.depth())?.key().to_owned()));
+        self.catch_up(node.id).await?;
         let (core, path, directory) = (self.clone(), path.clone(), node.id);
         let pages = stream::try_unfold(Some(after), move |resume| {
             let (core, path) = (core.clone(), path.clone());
@@ -138,9 +143,7 @@ impl Core {
 
     /// The versions of a name that have not expired, the oldest first.
     async fn kept(&self, path: &Path) -> Result<(Site, Vec<Kept>)> {
-        let read = |directory| {
-            self.store().row(directory, Section::History.key(path.key()), self.ledger.freshness)
-        };
+        let read = |directory| self.history_row(directory, path.key());
         let (folder, row) = self
             .within(&path.parent().unwrap_or_default(), read)
             .await?
@@ -148,6 +151,21 @@ impl Core {
         let mut kept = row.map(|row| decode::<History>(&row)).transpose()?.unwrap_or_default().kept;
         kept.retain(|kept| kept.expires > self.now());
         Ok((Site { path: path.clone(), folder }, kept))
+    }
+
+    /// What a joint change displaces becomes a version only when its mark is applied.
+    async fn history_row(&self, directory: Uuid, name: &str) -> Result<Option<Bytes>> {
+        let keys = [Section::Entries.key(name), Section::History.key(name)];
+        let snapshot = self.store().read(directory, &keys, self.ledger.freshness).await?;
+        let mut rows = snapshot.into_iter().flat_map(|snapshot| snapshot.rows);
+        let slot = rows.next().flatten().map(|row| decode::<Slot>(&row)).transpose()?;
+        let Some(mark) = slot.and_then(|slot| slot.mark) else { return Ok(rows.next().flatten()) };
+        if let Some(Claim { state: ClaimState::Decided { .. }, .. }) =
+            self.read_claim(mark.ticket).await?
+        {
+            self.clear_mark(directory, name, mark.ticket, true).await?;
+        }
+        self.store().row(directory, Section::History.key(name), Freshness::Settled).await
     }
 
     /// Leaves out any that were dropped since their history was read.
@@ -164,7 +182,7 @@ impl Core {
             .await?
             .into_iter()
             .flat_map(|snapshot| snapshot.rows);
-        let describe = |(kept, row): (&Kept, bytes::Bytes)| {
+        let describe = |(kept, row): (&Kept, Bytes)| {
             let node: Node = decode(&row)?;
             Ok(Version {
                 id: kept.id.simple().to_string(),

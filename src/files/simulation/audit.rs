@@ -1,5 +1,7 @@
 //! The checks that end every schedule, on a store that has healed.
 
+use std::collections::BTreeSet;
+
 use futures_util::TryStreamExt;
 use indicatif::ProgressBar;
 
@@ -38,6 +40,7 @@ pub(super) async fn census(fs: &FileSystem) -> Result<Vec<Finding>, String> {
     let mut findings = Vec::new();
     let mut folders = vec![Path::root()];
     while let Some(folder) = folders.pop() {
+        let trash_before = trash(fs, &folder).await?;
         for name in NAMES {
             let path = folder.join(name).map_err(|error| format!("a cycle: {error}"))?;
             let finding = inspect(fs, path).await.map_err(|error| format!("census: {error}"))?;
@@ -45,8 +48,19 @@ pub(super) async fn census(fs: &FileSystem) -> Result<Vec<Finding>, String> {
             folders.extend(is_folder.then(|| finding.path.clone()));
             findings.push(finding);
         }
+        if let Some(late) = trash(fs, &folder).await?.difference(&trash_before).next() {
+            return Err(format!("the trash of {folder} showed {late} only at the second look"));
+        }
     }
     Ok(findings)
+}
+
+async fn trash(fs: &FileSystem, folder: &Path) -> Result<BTreeSet<String>, String> {
+    let names = async {
+        let deleted = fs.deleted(folder, ListOptions::default()).await?;
+        deleted.map_ok(|version| version.entry.path.name().to_owned()).try_collect().await
+    };
+    names.await.map_err(|error| format!("trash: {error}"))
 }
 
 async fn inspect(fs: &FileSystem, path: Path) -> Result<Finding> {

@@ -85,8 +85,12 @@ impl Search<'_> {
         let mut choices = Vec::new();
         for &index in &running {
             for step in self.steps_of(&state, index, &running) {
-                // A call that can finish now and changes nothing gains nothing by waiting.
-                if step.model.is_none() && matches!(step.progress, Progress::Finished) {
+                // A call that can finish now and changes nothing gains nothing by waiting. But a
+                // lock that was refused may have been in force for a while.
+                if step.model.is_none()
+                    && matches!(step.progress, Progress::Finished)
+                    && !matches!(history[index].call, Call::Lock { .. })
+                {
                     return self.from(state.after(index, step));
                 }
                 choices.push((index, step));

@@ -36,6 +36,8 @@ scenarios! {
     crash_in_file_move: ("mkdir /a; put /a/a 3; put /b 5", "move /a/a /b", "").with(CRASHES);
     crash_in_folder_move: ("mkdir /a; put /a/a 5; mkdir /b", "move /a /b", "").with(CRASHES);
     crash_in_delete: ("mkdir /a; put /a/a 5", "delete /a/a; rmdir /a", "put /a/b 2").with(CRASHES);
+    crash_on_the_way_to_the_trash:
+        ("mkdir /a; mkdir /b; put /b/a 3; put /c 2", "delete /a; move /c /b/a", "").with(CRASHES).keeping();
     crash_in_restore: ("put /a 5; put /a 6", "restore /a", "").with(CRASHES).keeping();
     crash_in_purge: ("mkdir /a; put /a/a 5; put /a/a 6", "purge /a", "").with(CRASHES).keeping();
     crash_in_sweep: ("mkdir /a; put /a/a 5; append /a/a 1; delete /a", "gc", "").with(CRASHES);

@@ -33,7 +33,8 @@ impl Turn<'_> {
                 let wrote = matches!(record.outcome, Outcome::Wrote(..));
                 if wrote && !rivals.iter().any(|rival| earlier.contains(rival)) {
                     self.go_on(Progress::Finished);
-                } else if !wrote && !rivals.is_empty() {
+                // A lock that cannot find out whether it has rivals steps back too.
+                } else if record.outcome == Outcome::Unknown || !wrote && !rivals.is_empty() {
                     self.go_on(Progress::Beaten(site.clone()));
                 }
             }
