@@ -100,7 +100,11 @@ impl Core {
     async fn vet(self: &Arc<Self>, upload: &Upload) -> Result<(), Stop> {
         let (site, node) = match self.look(&upload.path).await? {
             Some(found) => found,
-            None => (self.destination(upload).await?, None),
+            None => {
+                // A folder that is there by now need not be empty.
+                self.destination(upload).await?;
+                self.look(&upload.path).await?.ok_or(Stop::Outdated)?
+            }
         };
         let guard = self.guard(&upload.conditions, &upload.path, None).await?;
         Ok(admit(&guard, &site, node.as_ref(), self.now())?)

@@ -65,6 +65,8 @@ pub(super) struct Notebook {
 impl Notebook {
     pub async fn carry_out(&self, order: &Order, replica: &Replica, settings: &Settings) {
         let fs = &replica.fs;
+        // The version that a restore names may be spent while it is being looked up.
+        let lookup_began = matches!(order.verb, Verb::Restore(_)).then(|| self.tick());
         let Some((path, call, version)) = self.prepare(order, fs).await else { return };
         let tokens = self.locks.borrow().iter().map(|(id, ..)| *id).collect::<Vec<_>>();
         let tokens = match call {
@@ -73,6 +75,7 @@ impl Notebook {
         };
         let mut record = self.begin(path, call, settings);
         record.tokens = tokens;
+        record.called = lookup_began.unwrap_or(record.called);
         let answer = tokio::time::timeout(order.patience, self.ask(&record, order, &version, fs));
         let outcome = match answer.await {
             _ if replica.link.dead.is_cancelled() => Outcome::Unknown,
@@ -96,6 +99,16 @@ impl Notebook {
         self.history.borrow_mut().push(Record { answered: self.tick(), outcome, ..record });
     }
 
+    /// The model knows an ETag only from the answer to the write that made it.
+    fn was_announced(&self, etag: &str) -> bool {
+        self.history.borrow().iter().any(|record| {
+            matches!(
+                record.call,
+                Call::Create { .. } | Call::Append { .. } | Call::Copy { .. } | Call::Mkdir
+            ) && matches!(&record.outcome, Outcome::Wrote(view, _) if view.etag == etag)
+        })
+    }
+
     fn tick(&self) -> u64 {
         self.clock.replace(self.clock.get() + 1)
     }
@@ -108,7 +121,7 @@ impl Notebook {
             std::iter::repeat_with(|| rng.alphanumeric() as u8).take(len).collect::<Bytes>()
         };
         let create = |len, condition, breaks| Call::Create { data: data(len), condition, breaks };
-        let etag = self.etags.borrow().get(&path).cloned();
+        let etag = self.etags.borrow().get(&path).cloned().filter(|etag| self.was_announced(etag));
         let unchanged = etag.map_or(Condition::None, Condition::Matches);
         let call = match order.verb {
             Verb::Put(len) => create(len, Condition::None, false),

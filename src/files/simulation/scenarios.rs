@@ -72,6 +72,8 @@ scenarios! {
         ("put /a 5; copy /a /b", "append /a 2", "append /b 3; delete /b; gc");
     create_during_delete_if_empty: ("mkdir /a", "rmdir /a", "put /a/a 2").with(&[HICCUP, STALL]);
     delete_if_empty_during_create: ("mkdir /a", "put /a/a 5", "rmdir /a");
+    a_folder_comes_back_during_a_conditional_put:
+        ("mkdir /a; put /a/a 5; delete /a", "put-if-unchanged /a/a 6", "restore /a").keeping().serial();
     purge_during_create: ("mkdir /a", "put /a/a 5", "purge /a; gc");
     purge_during_restore: ("mkdir /a; put /a/a 5; delete /a", "restore /a", "purge /a; gc").keeping();
     restore_during_purge: ("mkdir /a; put /a/a 5; put /a/a 6", "purge /a", "restore /a/a; gc")

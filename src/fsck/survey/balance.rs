@@ -15,8 +15,15 @@ impl Survey {
     pub(super) fn balance(&mut self) {
         // First, so that its repair precedes the others, which keep the counts in step.
         let strays = take(&mut self.suspicions);
-        self.compare_header();
-        self.suspicions.append(strays);
+        if is_purging(&self.header) {
+            // An erase that is under way may show in some reads and not in others.
+            self.inlines.clear();
+            self.pasts.clear();
+            self.expiries.clear();
+        } else {
+            self.compare_header();
+            self.suspicions.append(strays);
+        }
         self.miss_rows();
         self.introduce();
     }
