@@ -43,6 +43,7 @@
 //! ```
 
 mod access;
+mod browser;
 mod cli;
 mod error;
 mod files;

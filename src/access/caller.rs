@@ -37,6 +37,16 @@ impl Caller {
         self.rights(path) != Rights::NONE || self.passes_through(path)
     }
 
+    /// Whether there is any folder that it may add to.
+    pub(crate) fn adds_anywhere(&self) -> bool {
+        self.grants.0.iter().any(|(_, rights)| rights.include(Rights::UPLOAD))
+    }
+
+    /// For the visitor of a link, the name of what is shared.
+    pub(crate) fn shared_name(&self) -> Option<&str> {
+        Some(self.link.as_ref()?.share.path.name())
+    }
+
     /// Whether it came by a link.
     pub(crate) fn is_visitor(&self) -> bool {
         self.link.is_some()
@@ -53,7 +63,7 @@ impl Caller {
     }
 
     /// Its name, if it is a user.
-    pub(super) fn user(&self) -> Option<&str> {
+    pub(crate) fn user(&self) -> Option<&str> {
         self.name().filter(|_| self.link.is_none())
     }
 }

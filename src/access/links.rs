@@ -11,6 +11,7 @@ use super::{
     caller::Link,
     grants::Grants,
     secrets::random_text,
+    sessions::Session,
     sign_in::{Credentials, Proof},
     users::Rules,
 };
@@ -104,17 +105,27 @@ impl Access {
         let share = files.share(id).await?.ok_or_else(no_such_link)?;
         if let Some(stored) = share.password.clone() {
             let stored = Password::try_from(stored).map_err(Error::corrupt)?;
-            let Some(Credentials::Basic { password, .. }) =
-                attempt.authorization.and_then(Credentials::parse)
-            else {
-                return Err(Refusal::Missing);
-            };
-            self.throttle
-                .check(attempt.client, &visitor_name(id), (&stored, false), &password)
-                .await?;
+            self.check_visitor(&visitor_name(id), &stored, attempt, files).await?;
         }
         let caller = self.rules().visitor(share, files).await?.ok_or_else(no_such_link)?;
         Ok(Pass { caller, proof: Proof::Link(id), access: self.clone() })
+    }
+
+    async fn check_visitor(
+        &self,
+        name: &str,
+        stored: &Password,
+        attempt: Attempt<'_>,
+        files: &dyn FileService,
+    ) -> Result<(), Refusal> {
+        if let Some(Credentials::Basic { password, .. }) =
+            attempt.authorization.and_then(Credentials::parse)
+        {
+            return self.throttle.check(attempt.client, name, (stored, false), &password).await;
+        }
+        let session = attempt.link_session.and_then(Session::parse).ok_or(Refusal::Missing)?;
+        let proven = session.proves(files.signing_key().await?, name, stored.as_str().as_bytes());
+        proven.then_some(()).ok_or(Refusal::Missing)
     }
 }
 

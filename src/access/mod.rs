@@ -5,6 +5,7 @@ mod grants;
 mod guarded;
 mod links;
 mod secrets;
+mod sessions;
 mod sign_in;
 mod sources;
 mod throttle;
@@ -19,6 +20,7 @@ pub(crate) use self::{
     grants::Rights,
     links::{new_link, redact},
     secrets::{Password, new_token},
+    sessions::SESSION_SPAN,
     sign_in::{Attempt, Pass, Refusal},
     sources::{Options, password_line},
     throttle::Client,

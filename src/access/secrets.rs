@@ -31,13 +31,26 @@ pub(crate) struct Password(Arc<str>);
 
 impl Password {
     pub(crate) async fn hash(plain: &str) -> Result<Self> {
+        Self::hash_with(plain, |plain| Argon2::default().hash_password(plain)).await
+    }
+
+    /// The same on every replica, as sessions need. Only for a hash that is never stored.
+    pub(super) async fn hash_alike(plain: &str) -> Result<Self> {
+        const SALT: &[u8] = b"cassdav's administrator";
+        Self::hash_with(plain, |plain| Argon2::default().hash_password_with_salt(plain, SALT)).await
+    }
+
+    async fn hash_with(
+        plain: &str,
+        hash: fn(&[u8]) -> argon2::password_hash::Result<PasswordHash>,
+    ) -> Result<Self> {
         if !(1..=MAX_PASSWORD_BYTES).contains(&plain.len()) || plain.contains(char::is_control) {
             return Err(Error::invalid(format!(
                 "a password must be one line of 1 to {MAX_PASSWORD_BYTES} bytes, not empty"
             )));
         }
         let plain = plain.to_owned();
-        let hash = in_turn(move || Argon2::default().hash_password(plain.as_bytes())).await?;
+        let hash = in_turn(move || hash(plain.as_bytes())).await?;
         let hash = hash.map_err(|error| Error::unavailable(format!("cannot hash: {error}")))?;
         Ok(Self(hash.to_string().into()))
     }
@@ -85,6 +98,10 @@ impl Token {
 
     pub fn of(plain: &[u8]) -> Self {
         Self(Sha256::digest(plain).into())
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
     }
 }
 

@@ -13,6 +13,8 @@ use crate::{Error, FileService, Result};
 pub(crate) struct Attempt<'a> {
     /// The value of `Authorization`.
     pub authorization: Option<&'a [u8]>,
+    /// For a link's password. It counts only without `authorization`.
+    pub link_session: Option<&'a str>,
     pub client: Client<'a>,
 }
 

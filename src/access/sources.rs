@@ -41,9 +41,6 @@ struct Texts {
     admin_password: Option<String>,
 }
 
-/// The administrator's password and its hash. Hashing it anew would end that user's uploads.
-type Hashed = Option<(String, Password)>;
-
 impl Options {
     /// Reads the rules, and keeps them up to date for as long as the result lives.
     pub(crate) async fn load(self) -> Result<Arc<Access>, String> {
@@ -51,14 +48,13 @@ impl Options {
         if texts.users.is_none() && texts.admin_password.is_none() {
             return Ok(Access::new(Rules::open()));
         }
-        let mut hashed = None;
-        let access = Access::new(self.rules(&texts, &mut hashed).await?);
-        tokio::spawn(self.follow(Arc::downgrade(&access), texts, hashed));
+        let access = Access::new(self.rules(&texts).await?);
+        tokio::spawn(self.follow(Arc::downgrade(&access), texts));
         Ok(access)
     }
 
     /// Compares content, which works for any way to replace a file, Kubernetes' swap of links too.
-    async fn follow(self, access: Weak<Access>, first: Texts, mut hashed: Hashed) {
+    async fn follow(self, access: Weak<Access>, first: Texts) {
         let (mut handled, mut previous) = (Ok(first.clone()), Ok(first));
         loop {
             tokio::time::sleep(LOOK_EVERY).await;
@@ -67,7 +63,7 @@ impl Options {
             // Seen twice, so that a file which is being written is not taken half-way.
             if present == previous && present != handled {
                 let rules = match &present {
-                    Ok(texts) => self.rules(texts, &mut hashed).await,
+                    Ok(texts) => self.rules(texts).await,
                     Err(error) => Err(error.clone()),
                 };
                 match rules.map(|rules| *access.rules.write() = Arc::new(rules)) {
@@ -92,7 +88,7 @@ impl Options {
         Ok(Texts { users, admin_password })
     }
 
-    async fn rules(&self, texts: &Texts, hashed: &mut Hashed) -> Result<Rules, String> {
+    async fn rules(&self, texts: &Texts) -> Result<Rules, String> {
         let mut rules = match self.users.as_ref().zip(texts.users.as_ref()) {
             Some((file, text)) => {
                 Rules::parse(text).map_err(|fault| format!("{}, {fault}", file.display()))?
@@ -103,11 +99,7 @@ impl Options {
             return Ok(rules);
         };
         let unusable = |cause| format!("cannot add the administrator: {cause}");
-        let hash = match &*hashed {
-            Some((known, hash)) if known == plain => hash.clone(),
-            _ => Password::hash(plain).await.map_err(|error| unusable(error.to_string()))?,
-        };
-        *hashed = Some((plain.to_owned(), hash.clone()));
+        let hash = Password::hash_alike(plain).await.map_err(|it| unusable(it.to_string()))?;
         rules.add_administrator(&self.admin_user, hash).map_err(unusable)?;
         Ok(rules)
     }

@@ -18,8 +18,8 @@ use tokio::{
 
 use super::{Outcome, logging, network, settings};
 use crate::{
-    FileSystem, StoreConfig, access,
-    http::BasePath,
+    FileSystem, Settings, StoreConfig, access,
+    http::{BasePath, Terms},
     server::{self, Listener, Server, Site},
 };
 
@@ -75,8 +75,10 @@ pub(super) async fn run(options: Options) -> Outcome {
     let access = users.load().await?;
     let listener = bind("--listen", &listen).await?;
     let address = listener.address()?;
-    let site =
-        Arc::new(Site { base, access, files: SetOnce::new(), draining: AtomicBool::new(false) });
+    let settings = Settings::from(settings);
+    let terms = Terms { has_users: access.has_users(), keeps_history: !settings.keep.is_zero() };
+    let (files, draining) = (SetOnce::new(), AtomicBool::new(false));
+    let site = Arc::new(Site { base, access, terms, files, draining });
     let server = network.server(server::router(site.clone()), address, site.access.has_users())?;
     let scheme = if server.tls.is_some() { "https" } else { "http" };
     let url = format!("{scheme}://{address}{}", site.base.root_href());
@@ -92,7 +94,7 @@ pub(super) async fn run(options: Options) -> Outcome {
     };
 
     let files = tokio::select! {
-        files = FileSystem::connect(&store, settings.into()) => files?,
+        files = FileSystem::connect(&store, settings) => files?,
         () = signals.next() => {
             tracing::info!("stopped before the store was open");
             return Ok(ExitCode::SUCCESS);

@@ -55,6 +55,7 @@ struct Core {
     inlines: InlineCache,
     append_turns: Cache<Uuid, Arc<tokio::sync::Mutex<()>>>,
     budget: Budget,
+    signing_key: tokio::sync::OnceCell<[[u8; 16]; 2]>,
     max_file_bytes: u64,
     upload_expiry: Millis,
     /// Counts users' calls, so that the sweeper can tell when to give way.
@@ -92,6 +93,7 @@ impl FileSystem {
             inlines: Core::inline_cache(),
             append_turns: Cache::new(1024),
             budget: Budget::new(settings.transfer_memory),
+            signing_key: Default::default(),
             max_file_bytes: settings.max_file_size,
             upload_expiry: millis(settings.upload_expiry),
             requests: AtomicU64::new(0),

@@ -21,6 +21,8 @@ struct Base {
     href: String,
     /// Below a link, `-` is a name like any other.
     all_files: bool,
+    /// The base that this one is nested in.
+    outer: Option<BasePath>,
 }
 
 /// What a URL names.
@@ -55,7 +57,18 @@ impl BasePath {
     pub(crate) fn nested(&self, names: &Path, all_files: bool) -> Self {
         let reserved = Path::from_names([RESERVED]).expect("it is a valid name");
         let path = self.path().followed_by(&reserved).followed_by(names);
-        Self(Arc::new(Base { href: Self::default().href(&path, false), path, all_files }))
+        let (href, outer) = (Self::default().href(&path, false), Some(self.clone()));
+        Self(Arc::new(Base { href, path, all_files, outer }))
+    }
+
+    /// The server's own, whichever prefix this one is for.
+    pub(crate) fn outermost(&self) -> &Self {
+        self.0.outer.as_ref().map_or(self, Self::outermost)
+    }
+
+    /// The root folder's, without its last slash unless that is all.
+    pub(crate) fn bare_href(&self) -> &str {
+        if self.0.href.is_empty() { "/" } else { &self.0.href }
     }
 
     pub(crate) fn root_href(&self) -> String {
@@ -115,7 +128,7 @@ impl FromStr for BasePath {
         let path = text.parse()?;
         let mut href = String::new();
         push_names(&mut href, &path);
-        Ok(Self(Arc::new(Base { path, href, all_files: false })))
+        Ok(Self(Arc::new(Base { path, href, all_files: false, outer: None })))
     }
 }
 

@@ -31,10 +31,19 @@ pub(crate) struct Call {
     pub caller: Arc<Caller>,
     pub path: Path,
     pub base: BasePath,
+    pub terms: Terms,
     pub query: Query,
     /// WebDAV's `If`, parsed once for every verb.
     pub state_lists: Vec<StateList>,
     pub parts: Parts,
+}
+
+/// How the server is set up, as far as pages must know.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Terms {
+    pub has_users: bool,
+    /// Whether what is deleted or replaced can be restored.
+    pub keeps_history: bool,
 }
 
 /// In a response's extensions, for the access log: who was signed in.

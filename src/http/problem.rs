@@ -45,6 +45,14 @@ impl Problem {
         self.cause.as_ref()?.locked_entry()
     }
 
+    /// The same answer, with another body.
+    pub(crate) fn presented_as(self, body: Response) -> Response {
+        let (mut head, _) = self.into_response().into_parts();
+        let (shown, body) = body.into_parts();
+        head.headers.extend(shown.headers);
+        Response::from_parts(head, body)
+    }
+
     /// For a verb that prescribes another status than the usual one.
     pub(crate) fn with_status(self, status: StatusCode) -> Self {
         Self { status, ..self }

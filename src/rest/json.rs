@@ -128,6 +128,8 @@ pub(super) fn respond(mut text: Vec<u8>) -> Response {
     let headers = [
         (header::CONTENT_TYPE, HeaderValue::from_static("application/json")),
         (header::CACHE_CONTROL, HeaderValue::from_static("private, no-cache")),
+        // The same URL may be a page.
+        (header::VARY, HeaderValue::from_static("Accept")),
     ];
     (headers, text).into_response()
 }

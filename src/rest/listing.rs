@@ -93,11 +93,11 @@ async fn page<T: Listed>(
 }
 
 /// Relative to the folder, so that no cursor can lead out of it.
-fn cursor(folder: &Path, last: &Path) -> String {
+pub(crate) fn cursor(folder: &Path, last: &Path) -> String {
     URL_SAFE_NO_PAD.encode(last.names().skip(folder.depth()).collect::<Vec<_>>().join("/"))
 }
 
-fn parse_cursor(folder: &Path, cursor: &str) -> Option<Path> {
+pub(crate) fn parse_cursor(folder: &Path, cursor: &str) -> Option<Path> {
     let relative = String::from_utf8(URL_SAFE_NO_PAD.decode(cursor).ok()?).ok()?;
     // Not `join`, since a move can put entries past the limits on a path.
     let mut names = relative.split('/');

@@ -20,6 +20,7 @@ use axum::{
 };
 
 pub(crate) use self::{
+    listing::{cursor, parse_cursor},
     patch::patch,
     read::get,
     tree::{copy, delete, rename},

@@ -8,11 +8,15 @@ use axum::{
     response::Response,
 };
 
-use super::Site;
+use super::{
+    Site,
+    sessions::{self, FORM_CHALLENGE, LINK_COOKIE, USER_COOKIE},
+};
 use crate::{
     ErrorKind, Path,
-    access::{Attempt, Caller, Client, Refusal},
-    http::{BasePath, Call, Problem, Query, UserName},
+    access::{Attempt, Caller, Client, Pass, Refusal},
+    browser::{self, SignIn, Viewer},
+    http::{BasePath, Call, Problem, Query, Terms, UserName},
     webdav,
 };
 
@@ -39,13 +43,26 @@ pub(super) enum Entrance {
 
 /// What the answer to a request needs to know of how it came in.
 pub(super) struct Visit {
-    pub base: BasePath,
+    base: BasePath,
+    terms: Terms,
     caller: Option<Arc<Caller>>,
+    by_link: bool,
+    /// Whether to ask for credentials by a form, and not by Basic.
+    uses_forms: bool,
+    /// The request's URL, if it wants a page.
+    page_href: Option<String>,
 }
 
 impl Visit {
-    pub fn new(site: &Site) -> Self {
-        Self { base: site.base.clone(), caller: None }
+    pub fn new(site: &Site, request: &Parts) -> Self {
+        Self {
+            base: site.base.clone(),
+            terms: site.terms,
+            caller: None,
+            by_link: false,
+            uses_forms: sessions::uses_forms(request),
+            page_href: site.page_href(request),
+        }
     }
 
     pub async fn enter(
@@ -60,6 +77,7 @@ impl Visit {
         let pass = if entrance == Entrance::Link {
             let (secret, files) = (path.names().next().unwrap_or_default(), site.files().await?);
             self.base = site.base.nested(&Path::from_names(["s", secret])?, true);
+            self.by_link = true;
             let pass = site.access.follow_link(secret, attempt, &*files).await;
             let pass = pass.map_err(|refusal| refused(refusal, LINK_CHALLENGE))?;
             path = path.below(1);
@@ -71,8 +89,9 @@ impl Visit {
         } else {
             if entrance == Entrance::Private {
                 self.base = site.base.nested(&"private".parse()?, false);
+                self.uses_forms = false;
             }
-            let pass = site.access.sign_in(attempt).await;
+            let pass = sign_in(site, attempt, &parts).await;
             pass.map_err(|refusal| refused(refusal, USER_CHALLENGE))?
         };
         self.caller = Some(pass.caller.clone());
@@ -81,6 +100,7 @@ impl Visit {
             caller: pass.caller.clone(),
             files: pass.guard(site.files().await?),
             base: self.base.clone(),
+            terms: site.terms,
             query: Query::parse(parts.uri.query(), options),
             path,
             parts,
@@ -94,8 +114,32 @@ impl Visit {
         Ok(call)
     }
 
+    /// The answer to a request that has failed.
+    pub fn refuse(&self, problem: Problem, method: &Method) -> Response {
+        let problem = self.explain(problem);
+        let asks = self.uses_forms && problem.status() == StatusCode::UNAUTHORIZED;
+        let page = self.page_href.as_deref().and_then(|here| {
+            let Self { base, terms, by_link, uses_forms: by_session, .. } = self;
+            let page = if asks {
+                SignIn { next: here, for_link: *by_link, name: "", fault: None }.page(base)
+            } else {
+                let (caller, terms, by_session) = (self.caller.as_deref(), *terms, *by_session);
+                browser::failure_page(&Viewer { base, terms, caller, by_session, here }, &problem)
+            };
+            page.ok()
+        });
+        let mut response = match page {
+            Some(page) => problem.presented_as(page),
+            None => webdav::render_problem(problem, method, &self.base),
+        };
+        if asks {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, FORM_CHALLENGE);
+        }
+        response
+    }
+
     /// An anonymous caller who is denied is asked to sign in.
-    pub fn explain(&self, problem: Problem) -> Problem {
+    fn explain(&self, problem: Problem) -> Problem {
         let anonymous = self.caller.as_ref().is_some_and(|caller| caller.name().is_none());
         if anonymous && problem.kind() == Some(ErrorKind::Denied) {
             return challenge(problem.with_hint("sign in"), USER_CHALLENGE);
@@ -111,7 +155,7 @@ impl Visit {
         if caller.is_visitor() {
             // A shared page must not hand its URL, which is the secret, to the sites that it links to.
             let policy = HeaderValue::from_static("no-referrer");
-            response.headers_mut().insert(header::REFERRER_POLICY, policy);
+            response.headers_mut().entry(header::REFERRER_POLICY).or_insert(policy);
         }
     }
 }
@@ -131,7 +175,19 @@ fn admits_anonymous(call: &Call, entrance: Entrance) -> bool {
     }
 }
 
-fn attempt(request: &Parts) -> Result<Attempt<'_>, Problem> {
+/// A session that has ended counts as none, since a browser sends it unasked.
+async fn sign_in(site: &Site, attempt: Attempt<'_>, request: &Parts) -> Result<Pass, Refusal> {
+    if attempt.authorization.is_none()
+        && site.terms.has_users
+        && let Some(session) = sessions::cookie(&request.headers, USER_COOKIE)
+        && let Some(pass) = site.access.resume(session, &*site.files().await?).await?
+    {
+        return Ok(pass);
+    }
+    site.access.sign_in(attempt).await
+}
+
+pub(super) fn attempt(request: &Parts) -> Result<Attempt<'_>, Problem> {
     let ConnectInfo(peer) =
         request.extensions.get::<ConnectInfo<SocketAddr>>().ok_or_else(|| {
             Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the client's address is unknown")
@@ -141,6 +197,7 @@ fn attempt(request: &Parts) -> Result<Attempt<'_>, Problem> {
     let behind_proxy = forwarded.and_then(|line| line.as_bytes().rsplit(|&it| it == b',').next());
     Ok(Attempt {
         authorization: request.headers.get(header::AUTHORIZATION).map(HeaderValue::as_bytes),
+        link_session: sessions::cookie(&request.headers, LINK_COOKIE),
         client: Client { address: peer.ip(), behind_proxy: behind_proxy.unwrap_or_default() },
     })
 }

@@ -10,6 +10,7 @@ mod metrics;
 mod origins;
 mod record;
 mod routes;
+mod sessions;
 mod socket;
 mod stall;
 mod table;

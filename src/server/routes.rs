@@ -26,7 +26,8 @@ use super::{
 use crate::{
     Error, FileService, Path,
     access::{Access, redact},
-    http::{BasePath, Place, Problem},
+    browser,
+    http::{BasePath, Place, Problem, Terms},
     tus, webdav,
 };
 
@@ -37,6 +38,7 @@ const OPENING_PATIENCE: Duration = Duration::from_secs(10);
 pub(crate) struct Site {
     pub base: BasePath,
     pub access: Arc<Access>,
+    pub terms: Terms,
     /// Unset while the store is being opened. Liveness must not depend on the store, so the
     /// server listens before that.
     pub files: SetOnce<Arc<dyn FileService>>,
@@ -53,7 +55,7 @@ async fn files(State(site): State<Arc<Site>>, request: Request) -> Response {
     let (method, uri) = (parts.method.clone(), parts.uri.clone());
     let id = parts.headers.get(REQUEST_ID).cloned();
     let speaks_tus = tus::is_spoken(&parts);
-    let mut visit = Visit::new(&site);
+    let mut visit = Visit::new(&site, &parts);
     let answer = dispatch(&site, &mut visit, parts, body).await;
     let mut response = answer.unwrap_or_else(|problem| {
         if problem.status().is_server_error() {
@@ -62,7 +64,7 @@ async fn files(State(site): State<Arc<Site>>, request: Request) -> Response {
             let path = &*redact(uri.path());
             tracing::error!(request_id, %method, path, status, detail, "request failed");
         }
-        webdav::render_problem(visit.explain(problem), &method, &visit.base)
+        visit.refuse(problem, &method)
     });
     visit.sign(&mut response);
     if speaks_tus {
@@ -104,6 +106,7 @@ async fn dispatch(
     loop {
         match route.handler {
             Handler::Open(answer) => return answer(site).await,
+            Handler::Door(answer) => return answer(site, path, parts, body).await,
             Handler::Call(answer) => {
                 let call = visit.enter(site, entrance, path, route.options, parts).await?;
                 return answer(call, body).await;
@@ -156,12 +159,26 @@ impl Site {
                 .then(|| Place::File(Path::root()))
                 .ok_or_else(|| Problem::bad_request("the URL's path must start with /"));
         }
-        // A proxy that takes the base path off the URL says so in this header.
-        let prefix = request.headers.get("x-forwarded-prefix").and_then(|text| text.to_str().ok());
-        match prefix.map(|prefix| self.base.locate(prefix)) {
-            Some(Ok(Place::File(rest))) if rest.is_root() => BasePath::default().locate(path),
-            _ => self.base.locate(path),
+        if self.is_stripped(request) {
+            BasePath::default().locate(path)
+        } else {
+            self.base.locate(path)
         }
+    }
+
+    /// A proxy that takes the base path off the URL says so in a header.
+    fn is_stripped(&self, request: &Parts) -> bool {
+        let prefix = request.headers.get("x-forwarded-prefix").and_then(|text| text.to_str().ok());
+        let place = prefix.map(|prefix| self.base.locate(prefix));
+        matches!(place, Some(Ok(Place::File(rest))) if rest.is_root())
+    }
+
+    /// For a request that wants a page, the URL at which its browser can get one again.
+    pub(super) fn page_href(&self, request: &Parts) -> Option<String> {
+        let url = request.uri.path_and_query().filter(|_| browser::wants_page(request))?;
+        let base = if self.is_stripped(request) { self.base.bare_href() } else { "" };
+        let rest = if request.method == Method::POST { url.path() } else { url.as_str() };
+        Some(format!("{}{rest}", base.trim_end_matches('/')))
     }
 
     pub(super) async fn files(&self) -> Result<Arc<dyn FileService>, Error> {

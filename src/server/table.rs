@@ -7,9 +7,9 @@ use axum::{
 };
 use futures_util::future::BoxFuture;
 
-use super::{Site, entrance::Entrance, metrics};
+use super::{Site, entrance::Entrance, metrics, sessions};
 use crate::{
-    Path,
+    Path, browser,
     http::{Call, Problem},
     rest::{self, shares},
     tus, webdav,
@@ -37,6 +37,8 @@ type Answer<'a> = BoxFuture<'a, Result<Response, Problem>>;
 pub(super) enum Handler {
     /// Asks for no credentials. It is also served at the top, so a probe need not know the base path.
     Open(fn(&Site) -> Answer<'_>),
+    /// Asks for no credentials, and gets the request with what the template's variables matched.
+    Door(fn(&Site, Path, Parts, Body) -> Answer<'_>),
     /// Acts through the file system as the caller sees it. `Call::path` is what the template's
     /// variables matched. Below `/-/` it is for users only, once there are any, but for uploads.
     Call(fn(Call, Body) -> Answer<'static>),
@@ -56,6 +58,13 @@ const VIEWS: &[&str] = &[
     "find",
     "zip",
     "name",
+    // For pages.
+    "preview",
+    "thumbnail",
+    "sort",
+    "view",
+    "hidden",
+    "added",
 ];
 
 const TUS: Handler = Handler::Call(|call, body| Box::pin(tus::serve(call, body)));
@@ -67,10 +76,12 @@ const TUS: Handler = Handler::Call(|call, body| Box::pin(tus::serve(call, body))
 /// option that has no row.
 pub const ROUTES: &[Route] = &[
     file("OPTIONS", &[], dav),
-    file("GET", VIEWS, |call, _| Box::pin(rest::get(call))),
-    file("HEAD", VIEWS, |call, _| Box::pin(rest::get(call))),
+    file("GET", VIEWS, |call, _| Box::pin(browser::get(call))),
+    file("HEAD", VIEWS, |call, _| Box::pin(browser::get(call))),
     file("PUT", &["parents"], |call, body| Box::pin(rest::put(call, body))),
-    file("POST", &["append", "restore", "zip"], |call, body| Box::pin(rest::post(call, body))),
+    file("POST", &["append", "restore", "zip", "upload", "mkdir"], |call, body| {
+        Box::pin(browser::post(call, body))
+    }),
     file("PATCH", &[], |call, body| Box::pin(rest::patch(call, body))),
     file("DELETE", &["recursive", "purge"], |call, _| Box::pin(rest::delete(call))),
     file("MOVE", &[], |call, _| Box::pin(rest::rename(call))),
@@ -85,7 +96,7 @@ pub const ROUTES: &[Route] = &[
     own("GET", "/-/ready", Handler::Open(ready)),
     own("HEAD", "/-/ready", Handler::Open(ready)),
     own("POST", "/-/shares", Handler::Call(|call, body| Box::pin(shares::create(call, body)))),
-    own("GET", "/-/shares", Handler::Call(|call, _| Box::pin(shares::list(call)))),
+    own("GET", "/-/shares", Handler::Call(|call, _| Box::pin(browser::shares(call)))),
     own("DELETE", "/-/shares/{id}", Handler::Call(|call, _| Box::pin(shares::revoke(call)))),
     own("OPTIONS", UPLOADS[0], Handler::Open(|_| Box::pin(async { Ok(tus::options()) }))),
     own("POST", UPLOADS[0], TUS),
@@ -95,6 +106,10 @@ pub const ROUTES: &[Route] = &[
     own("POST", UPLOADS[1], TUS),
     own("*", "/-/s/{secret}/{path}", Handler::Files(Entrance::Link)),
     own("*", "/-/private/{path}", Handler::Files(Entrance::Private)),
+    Route { options: &["next"], ..own("GET", "/-/sign-in", Handler::Door(sign_in_form)) },
+    own("POST", "/-/sign-in", Handler::Door(sign_in)),
+    own("POST", "/-/sign-out", Handler::Door(sign_out)),
+    own("GET", "/-/assets/{release}/{name}", Handler::Door(asset)),
     own("GET", "/-/metrics", Handler::Call(|call, _| Box::pin(metrics::for_admin(call)))),
     own("GET", "/-/openapi.yaml", Handler::Open(openapi)),
     own("HEAD", "/-/openapi.yaml", Handler::Open(openapi)),
@@ -122,6 +137,22 @@ fn health(_: &Site) -> Answer<'_> {
 
 fn ready(site: &Site) -> Answer<'_> {
     Box::pin(site.ready())
+}
+
+fn sign_in_form(site: &Site, _: Path, request: Parts, _: Body) -> Answer<'_> {
+    Box::pin(sessions::form(site, request))
+}
+
+fn sign_in(site: &Site, _: Path, request: Parts, body: Body) -> Answer<'_> {
+    Box::pin(sessions::sign_in(site, request, body))
+}
+
+fn sign_out(site: &Site, _: Path, request: Parts, _: Body) -> Answer<'_> {
+    Box::pin(sessions::sign_out(site, request))
+}
+
+fn asset(_: &Site, names: Path, _: Parts, _: Body) -> Answer<'_> {
+    Box::pin(async move { browser::asset(&names) })
 }
 
 fn openapi(_: &Site) -> Answer<'_> {

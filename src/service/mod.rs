@@ -170,6 +170,10 @@ pub trait FileService: Sealed + Send + Sync {
     #[doc(hidden)]
     async fn end_upload(&self, id: Uuid) -> Result<()>;
 
+    /// A random secret, the same for every process on the store.
+    #[doc(hidden)]
+    async fn signing_key(&self) -> Result<&[u8]>;
+
     /// Succeeds if the store answers now.
     async fn ready(&self) -> Result<()>;
 }

@@ -243,6 +243,10 @@ impl FileService for Guarded {
         self.hiding(&path, self.files.end_upload(id)).await
     }
 
+    async fn signing_key(&self) -> Result<&[u8]> {
+        Err(Error::new(ErrorKind::Denied, "the signing key is for no caller"))
+    }
+
     async fn ready(&self) -> Result<()> {
         self.files.ready().await
     }

@@ -25,6 +25,9 @@ pub(crate) struct Header {
     pub namespace: Namespace,
     #[serde(skip_serializing_if = "is_default")]
     pub content: Option<Content>,
+    /// In the first shard, once anybody has signed in by a form.
+    #[serde(skip_serializing_if = "is_default")]
+    pub signing_key: Option<[Uuid; 2]>,
 }
 
 impl Header {

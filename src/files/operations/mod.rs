@@ -11,6 +11,7 @@ mod mkdir;
 mod open;
 mod rename;
 mod shares;
+mod signing_key;
 mod transfer;
 mod update;
 mod uploads;
@@ -163,6 +164,10 @@ impl FileService for FileSystem {
 
     async fn end_upload(&self, id: Uuid) -> Result<()> {
         self.serving().end_upload(id).await
+    }
+
+    async fn signing_key(&self) -> Result<&[u8]> {
+        self.0.signing_key().await
     }
 
     async fn ready(&self) -> Result<()> {

@@ -1,0 +1,112 @@
+// Joins the page's buttons and keys to what they do.
+
+import { newFolder, purge, remove, rename, restore, transferAll } from "./actions.js";
+import { explain, menu, toast } from "./dialogs.js";
+import { around, find, findAll, make, named } from "./dom.js";
+import { localise } from "./format.js";
+import { choose, watchDrops } from "./incoming.js";
+import { itemOf, select, selected, watchSelection } from "./listing.js";
+import { followed, go, watchNavigation } from "./navigation.js";
+import { isUploading } from "./queue.js";
+import { urlOf } from "./requests.js";
+import { revoke, share } from "./sharing.js";
+import { FILE_LINKS, giveUpOn, view } from "./viewer.js";
+
+/** @import { Item } from "./listing.js" */
+
+const MAX_URL_LENGTH = 6000;
+
+/** @type {Record<string, (item: Item, button: HTMLElement) => unknown>} */
+const ACTIONS = {
+  "choose-files": () => choose(false),
+  "choose-folder": () => choose(true),
+  "new-folder": newFolder,
+  copy: () => transferAll("COPY", selected()),
+  delete: () => remove(selected()),
+  move: () => transferAll("MOVE", selected()),
+  purge,
+  revoke,
+  share,
+  upload: (_, button) =>
+    menu(button, [
+      ["file", "Files", () => choose(false)],
+      ["folder", "A folder", () => choose(true)],
+    ]),
+  menu(item, button) {
+    const { offers, path, isFolder } = item;
+    menu(button, [
+      offers.has("download") && ["download", "Download", () => download(urlOf(path) + (isFolder ? "?zip" : ""))],
+      (offers.has("share-read") || offers.has("share-upload")) && ["link", "Share", () => share(item)],
+      offers.has("rename") && ["rename", "Rename", () => rename(item)],
+      offers.has("write") && ["move", "Move", () => transferAll("MOVE", [item])],
+      offers.has("copy") && ["copy", "Copy", () => transferAll("COPY", [item])],
+      offers.has("history") && !isFolder && ["history", "Versions", () => go(`${urlOf(path)}?versions`)],
+      offers.has("write") && ["trash", "Delete", () => remove([item])],
+    ]);
+  },
+};
+
+/** @param {string} href */
+function download(href) {
+  make("a", { href, download: "" }).click();
+}
+
+addEventListener("click", (event) => {
+  const [button, link] = [around(event, "[data-action]"), followed(event)];
+  if (button) ACTIONS[button.dataset.action ?? ""](itemOf(button), button);
+  if (link?.matches(FILE_LINKS)) {
+    event.preventDefault();
+    view(link);
+  }
+});
+
+addEventListener("submit", (event) => {
+  const form = /** @type {HTMLFormElement} */ (event.target);
+  if (form.matches("[data-restores]")) {
+    event.preventDefault();
+    restore(itemOf(form), form.action);
+  } else if (form.matches("#selection")) {
+    // A link is better than the form where it will do, as it does not count as leaving the page.
+    const items = selected();
+    const zip = form.action + items.map(({ name }) => `&name=${encodeURIComponent(name)}`).join("");
+    if (zip.length > MAX_URL_LENGTH) return;
+    event.preventDefault();
+    if (items.length) download(items.length === 1 && !items[0].isFolder ? urlOf(items[0].path) : zip);
+  }
+});
+
+addEventListener("keydown", (event) => {
+  const isBusy = find("dialog, .menu") || around(event, "input:not([type=checkbox]), .stage");
+  if (isBusy || event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented) return;
+  const row = around(event, "#selection tbody tr");
+  const items = selected().length || !row ? selected() : [itemOf(row)];
+  const walk = (/** @type {Element | null | undefined} */ to) => to && (() => find("a.open", to)?.focus());
+  const act = {
+    "/": () => find(".search input")?.focus(),
+    ArrowDown: walk(row?.nextElementSibling),
+    ArrowUp: walk(row?.previousElementSibling),
+    Delete: !event.repeat && items.length && items.every(({ offers }) => offers.has("write")) && (() => remove(items)),
+    Escape: () => select(() => false),
+    F2: items.length === 1 && items[0].offers.has("rename") && (() => rename(items[0])),
+  }[event.key];
+  if (!act) return;
+  event.preventDefault();
+  act();
+});
+
+addEventListener("beforeunload", (event) => isUploading() && event.preventDefault());
+addEventListener("unhandledrejection", ({ reason }) => {
+  // A dialog hides what lies under it.
+  const fault = findAll("dialog .fault").at(-1);
+  if (fault) fault.textContent = explain(reason);
+  else toast([named(explain(reason))], { failed: true });
+});
+addEventListener("error", ({ target }) => giveUpOn(target), true);
+
+// Some may have failed before this ran.
+for (const image of document.images) if (image.complete && !image.naturalWidth) image.decode().catch(() => giveUpOn(image));
+for (const player of findAll("video, audio")) if (player instanceof HTMLMediaElement && player.error) giveUpOn(player);
+localise(document);
+watchSelection();
+watchNavigation();
+watchDrops();

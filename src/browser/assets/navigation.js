@@ -1,0 +1,114 @@
+// Going from page to page without leaving the document, so that uploads go on.
+
+import { around, find, findAll, site } from "./dom.js";
+import { localise } from "./format.js";
+import { itemOf, select, selected } from "./listing.js";
+import { send } from "./requests.js";
+
+/** Counts loads, so that a slow one cannot replace a later one. */
+let loads = 0;
+let navigating = false;
+let shown = here();
+
+function here() {
+  return location.pathname + location.search;
+}
+
+/**
+ * @param {string} url
+ * @returns {Promise<Document>}
+ */
+export async function fetchPage(url) {
+  return (await send("GET", url, { page: true })).response;
+}
+
+/** @param {Document} loaded */
+function show(loaded) {
+  const page = find("#page", loaded);
+  // It is a proxy's page, or one of another release.
+  if (!page || page.dataset.assets !== site().assets) return location.reload();
+  const copy = document.importNode(page, true);
+  localise(copy);
+  find("#page")?.replaceWith(copy);
+  document.title = loaded.title;
+  shown = here();
+}
+
+/**
+ * @param {string} url
+ * @param {number} [restoredScroll] Given when the history has moved there already.
+ */
+export async function go(url, restoredScroll) {
+  const load = ++loads;
+  navigating = true;
+  document.body.classList.add("loading");
+  try {
+    const loaded = await fetchPage(url);
+    if (load !== loads) return;
+    if (restoredScroll === undefined && url !== location.href) {
+      history.replaceState(scrollY, "");
+      history.pushState(0, "", url);
+    }
+    show(loaded);
+    (find("#page [autofocus]") ?? find("main"))?.focus({ preventScroll: true });
+    scrollTo(0, restoredScroll ?? 0);
+  } finally {
+    if (load === loads) {
+      navigating = false;
+      document.body.classList.remove("loading");
+    }
+  }
+}
+
+/**
+ * Shows the page as it now is, with the same selection and focus.
+ * @param {string} [focusPath] The entry to focus on instead.
+ */
+export async function refresh(focusPath) {
+  if (navigating) return;
+  const load = ++loads;
+  const loaded = await fetchPage(here());
+  if (load !== loads) return;
+  const chosen = new Set(selected().map(({ path }) => path));
+  const active = document.activeElement;
+  const mark = (/** @type {Element | null} */ element) =>
+    [itemOf(element).path, element?.className, element?.ariaLabel, element?.textContent].join("\n");
+  const [before, hadFocus] = [mark(active), active?.closest("#page")];
+  show(loaded);
+  select((path) => chosen.has(path));
+  const wanted = findAll("a.open").find((link) => itemOf(link).path === focusPath);
+  if (wanted) wanted.focus();
+  else if (hadFocus) {
+    const same = findAll("#page :is(a, button, input)").find((element) => mark(element) === before);
+    (same ?? find("main"))?.focus({ preventScroll: true });
+  }
+}
+
+/**
+ * The link that a click follows in this tab, if any.
+ * @param {MouseEvent} event
+ */
+export function followed(event) {
+  const link = around(event, "a[href]:not([download], [target], .skip)");
+  const isPlain = !(event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
+  return isPlain && link instanceof HTMLAnchorElement ? link : undefined;
+}
+
+export function watchNavigation() {
+  addEventListener("click", async (event) => {
+    const link = followed(event);
+    if (!link) return;
+    event.preventDefault();
+    link.closest("dialog")?.close();
+    await go(link.href);
+  });
+  addEventListener("submit", async (event) => {
+    const form = around(event, "form.search");
+    if (!(form instanceof HTMLFormElement)) return;
+    event.preventDefault();
+    await go(`${form.action}?find=${encodeURIComponent(String(new FormData(form).get("find")))}`);
+  });
+  addEventListener("popstate", async ({ state }) => {
+    if (here() !== shown || navigating) await go(location.href, state ?? 0);
+  });
+}

@@ -1,0 +1,86 @@
+//! Thumbnails: who may make one when, and the cache of those that were made.
+
+mod decode;
+
+use std::{sync::LazyLock, time::Duration};
+
+use axum::{
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use quick_cache::{Weighter, sync::Cache};
+use tokio::{sync::Semaphore, time::timeout};
+
+use super::show::media_type;
+use crate::{
+    Entry, Error, File, OpenOptions, Result,
+    http::{Call, Problem},
+};
+
+const MAX_FILE_BYTES: u64 = 24 << 20;
+const CACHE_BYTES: u64 = 16 << 20;
+const MAX_WAIT: Duration = Duration::from_secs(30);
+const MAX_DECODING_TIME: Duration = Duration::from_secs(10);
+
+/// One at a time, which bounds the memory and leaves the other cores to transfers.
+static TURN: Semaphore = Semaphore::const_new(1);
+/// By the content's SHA-256. Refusals are kept too, so a bad image costs its time once.
+static CACHE: LazyLock<Cache<[u8; 32], Outcome, ByLength>> =
+    LazyLock::new(|| Cache::with_weighter(1024, CACHE_BYTES, ByLength));
+
+/// A picture with its media type, or why there is none.
+type Outcome = Result<(Bytes, &'static str), &'static str>;
+
+#[derive(Clone)]
+struct ByLength;
+
+impl Weighter<[u8; 32], Outcome> for ByLength {
+    fn weight(&self, _: &[u8; 32], outcome: &Outcome) -> u64 {
+        256 + outcome.as_ref().map_or(0, |(picture, _)| picture.len() as u64)
+    }
+}
+
+/// Whether a page should ask for one.
+pub(super) fn is_offered(entry: &Entry) -> bool {
+    !entry.directory
+        && (1..=MAX_FILE_BYTES).contains(&entry.size)
+        && matches!(media_type(entry), ("image", "jpeg" | "png" | "gif" | "webp"))
+}
+
+/// A URL that has the file's `etag` names one picture for good.
+pub(super) async fn respond(call: &Call, etag: &str) -> Result<Response, Problem> {
+    let file = call.files.open(&call.path, OpenOptions::default()).await?;
+    let outcome =
+        match file.entry.sha256 {
+            None => Err("it is a folder"),
+            Some(_) if file.entry.size > MAX_FILE_BYTES => Err("the file is too large"),
+            Some(sha256) => timeout(MAX_WAIT, CACHE.get_or_insert_async(&sha256, make(&file)))
+                .await
+                .map_err(|_| Error::unavailable("too many thumbnails are waiting; try again"))??,
+        };
+    let (picture, media_type) = outcome.map_err(|cause| {
+        let detail = format!("{} has no thumbnail: {cause}", call.path);
+        Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
+    })?;
+    let is_pinned = etag == file.entry.etag;
+    let caching =
+        if is_pinned { "private, max-age=604800, immutable" } else { "private, no-cache" };
+    Ok(([(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, caching)], picture)
+        .into_response())
+}
+
+async fn make(file: &File) -> Result<Outcome> {
+    let turn = TURN.acquire().await;
+    let (mut content, mut chunks) = (Vec::with_capacity(file.entry.size as usize), file.read_all());
+    while let Some(chunk) = chunks.try_next().await? {
+        content.extend_from_slice(&chunk);
+    }
+    // A thread cannot be stopped, so the turn stays with it until it ends.
+    let work = tokio::task::spawn_blocking(move || (decode::thumbnail(&content), turn).0);
+    Ok(match timeout(MAX_DECODING_TIME, work).await {
+        Ok(outcome) => outcome.unwrap_or(Err(decode::DAMAGED)),
+        Err(_) => Err("the image takes too long to decode"),
+    })
+}

@@ -1,0 +1,8 @@
+// Runs every journey, in one browser: `node tests/browser/journeys.js`.
+
+import "./new-user.js";
+import "./browsing.js";
+import "./uploading.js";
+import "./changing.js";
+import "./previews.js";
+import "./access.js";
