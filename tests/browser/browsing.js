@@ -91,7 +91,7 @@ journey("without script, over plain HTTP and below a base path", [...WITH_USERS,
   const page = await open(byName(server.href("zoo/")), { javaScriptEnabled: false });
   await signIn(page, "ada");
   await lists(page, ["Äpfel.md"]);
-  assert.deepEqual(await page.getByRole("button").allInnerTexts(), ["Sign out", "Upload", "New folder"]);
+  assert.deepEqual(await page.locator("button:visible").allInnerTexts(), ["Sign out", "Upload", "New folder"]);
   await page.getByLabel("Name of the new folder").fill("a & b");
   await press(page, "New folder");
   await press(page, "a & b", "link");

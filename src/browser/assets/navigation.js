@@ -68,6 +68,8 @@ export async function refresh(focusPath) {
   if (navigating) return;
   const load = ++loads;
   const loaded = await fetchPage(here());
+  // Not from under a click or a menu.
+  while (find("#page :is(:active, .menu)")) await new Promise((resolve) => setTimeout(resolve, 100));
   if (load !== loads) return;
   const chosen = new Set(selected().map(({ path }) => path));
   const active = document.activeElement;

@@ -209,8 +209,8 @@ function tick() {
   close.hidden = open > 0;
   retryAll.hidden = failed < 2;
 
-  // A refresh would pull the page from under a menu, a player or what is being typed.
-  const isInUse = find(".menu, .search:focus-within, .card, #page .stage");
+  // A refresh would pull the page from under a player, or what is being typed.
+  const isInUse = find(".search:focus-within, .card, #page .stage");
   if (isStale && !isInUse && (!running.size || at - refreshedAt > REFRESH_MS)) {
     [isStale, refreshedAt] = [false, at];
     // The uploads say so themselves if the server is gone.

@@ -68,8 +68,9 @@ export async function share({ path, name, offers }) {
     address.value = location.origin + url;
     made.dataset.id = id;
     made.replaceChildren(make("div", {}, address, copy), make("p", {}, "Copy it now. It is shown only this once."));
+    address.setSelectionRange(0, address.value.length, "backward");
     address.focus();
-    address.select();
+    address.scrollLeft = 0;
   }
 
   const heading = make("h2", {}, "Share “", named(name || "Files"), "”");

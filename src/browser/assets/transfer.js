@@ -87,7 +87,7 @@ async function attempt(transfer, signal, advance, landed) {
       offset = offsetIn(await send("HEAD", url, { headers: TUS, signal }));
     } catch (error) {
       // It has expired, or was refused at its end. A new one is told why, which HEAD is not.
-      if (!(error instanceof Failure) || error.passes || [401, 423].includes(error.status)) throw error;
+      if (!(error instanceof Failure && [403, 404, 405, 409, 412].includes(error.status))) throw error;
       await abandon(transfer);
       url = undefined;
     }
