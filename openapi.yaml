@@ -4,7 +4,7 @@ info:
   version: 0.1.0
   description: |
     A file server. Files live at the root of the URL space, where REST and WebDAV share each URL.
-    Only `/-/` is reserved.
+    Only `/-/` is reserved. If `Accept` names `text/html`, a listing or the failure of a GET or POST is a page.
 
     `{path}` stands for any number of names, none included. Percent-encode each name, but **not** the
     slashes between them: `%2F` is an error. Generated clients often need to be told so.
@@ -17,6 +17,7 @@ servers:
 security:
   - basic: []
   - bearer: []
+  - session: []
   # Without credentials, a caller has the grants of `[anonymous]`.
   - {}
 tags:
@@ -24,6 +25,7 @@ tags:
   - {name: uploads, description: "Resumable uploads, as in tus 1.0."}
   - {name: shares, description: Links that need no account.}
   - {name: prefixes, description: "The routes of `/{path}` again, below a prefix."}
+  - {name: pages, description: What only the pages use.}
   - {name: server, description: The server itself.}
   - {name: webdav, description: "WebDAV's own verbs, as in RFC 4918."}
 
@@ -54,6 +56,15 @@ paths:
           description: The most entries on a page of a listing. A page before the last may be shorter.
           schema: {type: integer, minimum: 1, maximum: 10000, default: 1000}
         - {name: after, in: query, schema: {type: string}, description: The `next` of the previous page.}
+        - name: thumbnail
+          in: query
+          description: A picture of an image, of up to 480 pixels each way. With the file's unquoted ETag as the value, it can be cached.
+          schema: {type: string}
+        - {name: preview, in: query, schema: *switch, description: "A file's page. A folder redirects to its own."}
+        - {name: sort, in: query, schema: {enum: [name, -name, size, -size, modified, -modified]}, description: For a folder's page.}
+        - {name: view, in: query, schema: {enum: [list, grid]}, description: For a folder's page.}
+        - {name: hidden, in: query, schema: *switch, description: A folder's page also shows hidden entries.}
+        - {name: added, in: query, schema: {type: integer}, description: A folder's page says that so many files were uploaded.}
         - {name: Range, in: header, schema: {type: string}, example: bytes=0-99, description: Up to 64 ranges.}
         - {name: If-Range, in: header, schema: {type: string}, description: An ETag or a date.}
         - {name: If-Modified-Since, in: header, schema: {type: string}, description: An HTTP date.}
@@ -64,6 +75,7 @@ paths:
       responses: &readResponses
         "200": {$ref: "#/components/responses/Content"}
         "206": {$ref: "#/components/responses/PartialContent"}
+        "303": &seeOther {$ref: "#/components/responses/SeeOther"}
         "304": {description: The file has not changed.}
         "400": &badRequest {$ref: "#/components/responses/BadRequest"}
         "401": &unauthorized {$ref: "#/components/responses/Unauthorized"}
@@ -73,6 +85,7 @@ paths:
         "412": &preconditionFailed {$ref: "#/components/responses/PreconditionFailed"}
         "413": &tooLarge {$ref: "#/components/responses/TooLarge"}
         "416": {$ref: "#/components/responses/RangeNotSatisfiable"}
+        "422": {description: The file has no thumbnail., content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}}
         "429": &tooManyRequests {$ref: "#/components/responses/TooManyRequests"}
         "5XX": &serverError {$ref: "#/components/responses/ServerError"}
     head:
@@ -115,9 +128,14 @@ paths:
       operationId: appendRestoreOrZip
       tags: [files]
       summary: Append to a file, restore a version, or download a long selection
-      description: Takes exactly one of `append`, `restore` and `zip`.
+      description: Takes exactly one of `append`, `restore` and `zip`, or for a page's form `upload` or `mkdir`.
       parameters: &postParameters
         - {name: append, in: query, schema: *switch, description: "Adds the whole body to an existing file, or nothing."}
+        - name: upload
+          in: query
+          description: Stores the files of a `multipart/form-data` body in this folder. Only after a field `replace` do they replace any.
+          schema: *switch
+        - {name: mkdir, in: query, schema: *switch, description: "Makes the folder that a form's field `name` names, in this one."}
         - {name: restore, in: query, schema: {type: string}, description: "The `version` to bring back, of a file or a folder."}
         - {name: zip, in: query, schema: *switch, description: "As in GET, with each `name` in a URL-encoded form as the body."}
         - *ifMatch
@@ -130,6 +148,7 @@ paths:
         "200": {description: The zip., content: {application/zip: {}}}
         "201": {$ref: "#/components/responses/Created"}
         "204": {$ref: "#/components/responses/Changed"}
+        "303": *seeOther
         "400": *badRequest
         "401": *unauthorized
         "403": *forbidden
@@ -474,6 +493,62 @@ paths:
         "429": *tooManyRequests
         "5XX": *serverError
 
+  /-/sign-in:
+    get:
+      operationId: signInForm
+      tags: [pages]
+      summary: The form for signing in
+      security: []
+      parameters:
+        - {name: next, in: query, schema: {type: string}, description: Where to go afterwards.}
+      responses:
+        "200": {description: The form., content: &html {text/html: {}}}
+        "303": *seeOther
+        "400": *badRequest
+    post:
+      operationId: signIn
+      tags: [pages]
+      summary: Exchange a password for a session's cookie
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/x-www-form-urlencoded:
+            schema:
+              type: object
+              required: [password]
+              properties:
+                name: {description: The user's.}
+                password: {description: "Or a token. If `next` is below a link, that link's password."}
+                next: {description: "Where to go afterwards. What is not a path on this server stands for `/`."}
+      responses:
+        "303": *seeOther
+        "401": {description: "Wrong. The form again, with the reason.", content: *html}
+        "429": {description: "Wrong too often. The form again, with the reason.", content: *html}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/sign-out:
+    post:
+      operationId: signOut
+      tags: [pages]
+      summary: Have the browser drop its session's cookie
+      security: []
+      responses:
+        "303": *seeOther
+        "4XX": *refused
+  /-/assets/{release}/{name}:
+    get:
+      operationId: asset
+      tags: [pages]
+      summary: A script, the styles or the icon
+      security: []
+      parameters:
+        - {name: release, in: path, required: true, schema: {type: string}, description: Only for caches.}
+        - {name: name, in: path, required: true, schema: {type: string}, example: main.js}
+      responses:
+        "200": {description: The asset., content: {"*/*": {}}}
+        "4XX": *refused
+
   /-/metrics:
     get:
       operationId: metrics
@@ -517,6 +592,7 @@ components:
   securitySchemes:
     basic: {type: http, scheme: basic, description: A user's name and password.}
     bearer: {type: http, scheme: bearer, description: A token from the users file.}
+    session: {type: apiKey, in: cookie, name: cassdav_session, description: From `/-/sign-in`.}
 
   parameters:
     Path:
@@ -591,6 +667,10 @@ components:
     Changed:
       description: The file was replaced, or added to.
       headers: {ETag: *etag}
+    SeeOther:
+      description: Done. The next page is at `Location`.
+      headers:
+        Location: {required: true, schema: {type: string}}
     BadRequest:
       description: A malformed request, `invalid_input` or `digest_mismatch`.
       content: &problem

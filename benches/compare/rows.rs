@@ -32,6 +32,7 @@ pub enum Row {
     GetSmall,
     GetSmallSignedIn,
     List,
+    FirstPage,
     CopyLarge,
     MoveFolder,
     DeleteFolder,
@@ -55,6 +56,7 @@ impl Row {
             Self::GetSmall => Work::GetSmall,
             Self::GetSmallSignedIn => Work::GetSmallSignedIn,
             Self::List => Work::List,
+            Self::FirstPage => Work::FirstPage { huge: true },
             Self::CopyLarge => Work::Copy(LargeFile),
             Self::MoveFolder => Work::Move(Folder),
             Self::DeleteFolder => Work::Delete(Folder),
@@ -81,6 +83,10 @@ impl Row {
                 vec![Baseline { who: Who::Cassdav, work: Work::GetSmall, target: 0.9 }]
             }
             Self::List => vec![peer(Who::Nginx, 0.5, 0.5)],
+            Self::FirstPage => {
+                let work = Work::FirstPage { huge: false };
+                vec![Baseline { who: Who::Cassdav, work, target: 0.5 }]
+            }
             Self::CopyLarge => vec![one_small_file(Work::Copy(SmallFile))],
             Self::MoveFolder => vec![one_small_file(Work::Move(SmallFile))],
             Self::DeleteFolder => vec![one_small_file(Work::Delete(SmallFile))],
@@ -100,6 +106,7 @@ impl Row {
             }
             Self::GetSmallSignedIn => format!("{}, with a password", Self::GetSmall.title(sizes)),
             Self::List => format!("PROPFIND of {files} entries"),
+            Self::FirstPage => format!("First page of {} entries", sizes.huge_folder),
             Self::CopyLarge => format!("COPY of {large_mib} MiB"),
             Self::MoveFolder => format!("MOVE of a folder of {files} files"),
             Self::DeleteFolder => format!("DELETE of a folder of {files} files"),
@@ -113,6 +120,7 @@ impl Baseline {
             Who::Cassdav if self.work == Work::GetSmall => "anonymous",
             Who::Cassdav if self.work == Work::PutLarge => "plain PUT",
             Who::Cassdav if self.work == Work::GetLarge => "plain GET",
+            Who::Cassdav if self.work == Work::FirstPage { huge: false } => "200 entries",
             Who::Cassdav => "one small file",
             Who::Disk => "write and fsync",
             Who::Nginx => "nginx",

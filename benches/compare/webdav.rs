@@ -9,8 +9,8 @@ use tokio::sync::OnceCell;
 use crate::{
     client::Connection,
     work::{
-        Contender, Result, SMALL_BYTES, Sample, Sizes, Subject, Work, ZIPPED_FILES, check,
-        file_name, timed, timed_requests,
+        Contender, PAGE_ENTRIES, Result, SMALL_BYTES, Sample, Sizes, Subject, Work, ZIPPED_FILES,
+        check, file_name, timed, timed_requests,
     },
 };
 
@@ -22,6 +22,7 @@ const SIGNED_IN: &str = "Authorization: Basic YWRtaW46YmVuY2htYXJr\r\n";
 
 /// Copies and moves are too quick to be timed singly.
 const REPEATS: u32 = 10;
+const PAGE_REPEATS: u32 = 100;
 
 pub struct WebDav {
     address: SocketAddr,
@@ -30,13 +31,16 @@ pub struct WebDav {
     large_file: OnceCell<String>,
     working_set: OnceCell<String>,
     listed: OnceCell<String>,
+    /// A folder of one page, and the huge one.
+    paged: [OnceCell<String>; 2],
     zipped: OnceCell<String>,
 }
 
 impl WebDav {
     pub fn new(address: SocketAddr, sizes: Sizes) -> Self {
         let [large_file, working_set, listed, zipped] = [(); 4].map(|()| OnceCell::new());
-        Self { address, sizes, folders_made: 0.into(), large_file, working_set, listed, zipped }
+        let (folders_made, paged) = Default::default();
+        Self { address, sizes, folders_made, large_file, working_set, listed, paged, zipped }
     }
 
     async fn connect(&self) -> Result<Connection> {
@@ -105,6 +109,23 @@ impl WebDav {
             format!("{folder} is listed wrongly")
         })?;
         Ok(sample)
+    }
+
+    async fn first_page(&self, huge: bool) -> Result<Sample> {
+        let files = if huge { self.sizes.huge_folder } else { PAGE_ENTRIES };
+        let fill = || self.filled_folder("/", files);
+        let folder = self.paged[usize::from(huge)].get_or_try_init(fill).await?;
+        let (mut connection, mut page) = (self.connect().await?, Vec::new());
+        let all = timed(async {
+            for _ in 0..PAGE_REPEATS {
+                page = connection.call("GET", folder, "Accept: text/html\r\n", "").await?;
+            }
+            Ok(())
+        })
+        .await?;
+        let rows = str::from_utf8(&page)?.matches("<tr data-path=").count();
+        check(rows == files.min(PAGE_ENTRIES), || format!("{folder}'s page has {rows} rows"))?;
+        Ok(Sample { time: all.time / PAGE_REPEATS, p99: None })
     }
 
     fn file_bytes(&self, subject: Subject) -> usize {
@@ -211,6 +232,7 @@ impl Contender for WebDav {
                 let folder = self.listed.get_or_try_init(|| self.make(Subject::Folder)).await?;
                 self.list(folder, sizes.files).await
             }
+            Work::FirstPage { huge } => self.first_page(huge).await,
             Work::Copy(subject) => self.transfer("COPY", subject).await,
             Work::Move(subject) => self.transfer("MOVE", subject).await,
             Work::Delete(subject) => self.delete(subject).await,

@@ -12,6 +12,7 @@ use futures_util::future::try_join_all;
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 pub const SMALL_BYTES: usize = 4096;
+pub const PAGE_ENTRIES: usize = 200;
 pub const TUS_PART_MIB: usize = 16;
 pub const ZIPPED_FILES: usize = 4;
 
@@ -28,6 +29,10 @@ pub enum Work {
     /// The same, with a password.
     GetSmallSignedIn,
     List,
+    /// Of the huge folder, or of one that fills just one page.
+    FirstPage {
+        huge: bool,
+    },
     Copy(Subject),
     Move(Subject),
     Delete(Subject),
@@ -48,6 +53,9 @@ pub struct Sizes {
     /// Small PUTs in a round, and files in the folder that is listed, moved or deleted
     #[arg(long, default_value_t = 10_000, value_parser = positive)]
     pub files: usize,
+    /// Files in the huge folder whose first page is timed
+    #[arg(long, default_value_t = 100_000, value_parser = positive)]
+    pub huge_folder: usize,
     /// Small GETs in a round
     #[arg(long, default_value_t = 50_000, value_parser = positive)]
     pub gets: usize,

@@ -79,8 +79,9 @@ async fn store_each(call: &Call, mut form: Form, tally: &mut Tally) -> Result<()
         let mut options = CreateOptions::default();
         options.conditions.if_none_match = (!replaces).then_some(Tags::Any);
         // For a caller who may only add, a taken name is a denial.
+        let rights = call.caller.rights(&path);
         let is_taken = |error: &Error| match error.kind() {
-            ErrorKind::Denied => call.caller.rights(&path) == Rights::UPLOAD,
+            ErrorKind::Denied => rights.include(Rights::UPLOAD) && !rights.include(Rights::WRITE),
             kind => matches!(kind, ErrorKind::PreconditionFailed | ErrorKind::IsDirectory),
         };
         match call.files.create(&path, part.content, options).await {

@@ -7,6 +7,7 @@
 mod harness;
 
 mod access;
+mod browser;
 mod deployment;
 mod durability;
 mod operation;
@@ -17,6 +18,7 @@ mod webdav;
 fn main() -> std::process::ExitCode {
     let suites = [
         access::cases(),
+        browser::cases(),
         deployment::cases(),
         durability::cases(),
         operation::cases(),

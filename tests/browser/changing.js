@@ -94,7 +94,7 @@ journey("a bad name is refused with the reason", [], async ({ server, open }) =>
   await server.put({ "a.txt": "a" });
   const page = await open(server.url);
   await press(page, "New folder");
-  for (const [name, reason] of [["..", "cannot be"], ["a.txt", "is taken"], ["a/b", "slash"], ["-", "reserved"], ["é".repeat(600), "1024 bytes"]]) {
+  for (const [name, reason] of [["..", "cannot be"], ["a.txt", "is taken"], ["a/b", "slash"], ["-", "reserved"], ["é".repeat(600), "the limit is 1024"]]) {
     await page.getByRole("textbox", { name: "Name" }).fill(name);
     await press(page, "Create");
     await sees(page.getByRole("alert"), reason);

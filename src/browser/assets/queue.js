@@ -17,7 +17,7 @@ import { abandon, carry } from "./transfer.js";
 
 const AT_ONCE = 3;
 const MAX_ENDED_ROWS = 100;
-const MAX_NUMBER = 100;
+const MAX_NUMBER = 9;
 const TICK_MS = 250;
 const SPEED_TICKS = 20;
 const REFRESH_MS = 3000;
@@ -49,7 +49,7 @@ class Upload {
   /** @type {State} */
   state = "waiting";
   #stop = new AbortController();
-  #number = 1;
+  #tries = 1;
   #fault = "";
   /** @type {ReturnType<typeof makeRow> | undefined} */
   #row;
@@ -63,6 +63,7 @@ class Upload {
     this.wanted = join(folder.path, name);
     this.size = file?.size ?? 0;
     this.clashes = clashes;
+    this.onlyAdds = !folder.offers.has("replace");
     /** @type {Transfer} */
     this.transfer = { file, path: this.wanted, parents: name.includes("/"), replaces: false, sent: 0, reconnecting: false };
   }
@@ -114,15 +115,17 @@ class Upload {
         await carry(transfer, signal);
         return "done";
       } catch (error) {
-        const isTaken = error instanceof Failure && error.isNameTaken;
-        if (!isTaken || transfer.replaces || this.#number === MAX_NUMBER) throw error;
+        // For a user who may only add, a taken name is a denial.
+        const isTaken = error instanceof Failure && (error.isNameTaken || (this.onlyAdds && error.code === "denied"));
+        if (!isTaken || transfer.replaces || this.#tries > MAX_NUMBER + 2) throw error;
       }
       await abandon(transfer);
-      const choice = this.#number === 1 ? await this.clashes?.decide(transfer.path) : undefined;
+      const choice = this.#tries === 1 ? await this.clashes?.decide(transfer.path) : undefined;
       signal.throwIfAborted();
       if (choice === "Skip") return "skipped";
       if (choice === "Replace") transfer.replaces = true;
-      else transfer.path = numbered(this.wanted, ++this.#number);
+      // Each try costs an upload, so it does not count on for long.
+      else transfer.path = numbered(this.wanted, ++this.#tries > MAX_NUMBER ? Math.ceil(Math.random() * 1e6) : this.#tries);
     }
   }
 

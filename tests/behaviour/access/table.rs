@@ -3,7 +3,7 @@
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
-use self::Need::{Add, Admin, Entry, History, Nothing, Root, Share, User, View, Write};
+use self::Need::{Add, Admin, Entry, History, Nothing, Root, See, Share, User, View, Write};
 use super::office::{Office, PASSWORD, basic};
 use crate::{
     harness::{Case, Reply, Site},
@@ -24,6 +24,8 @@ enum Need {
     /// To be let in as a user.
     User,
     View,
+    /// To view or to add: a folder for uploads has a page too.
+    See,
     History,
     /// To be a user who may read.
     Share,
@@ -100,6 +102,21 @@ const ROWS: &[Row] = &[
     (Root, 204, "DELETE /-/uploads/{other's upload} | {tus}"),
     (Root, 204, "POST /-/uploads/{other's upload} | {tus} | X-HTTP-Method-Override: DELETE"),
     (Root, 200, "GET /-/metrics"),
+    // The pages.
+    (See, 200, "GET /?sort=-size&view=grid&hidden&added=1 | Accept: text/html"),
+    (View, 200, "GET /?find=f | Accept: text/html"),
+    (View, 200, "GET /f?preview"),
+    (View, 422, "GET /f?thumbnail"),
+    (History, 200, "GET /f?versions | Accept: text/html"),
+    (History, 200, "GET /?deleted | Accept: text/html"),
+    (Add, 303, "POST /?mkdir | body: name=new"),
+    (Add, 303, "POST /?upload | Content-Type: multipart/form-data; boundary=x | body: {form}"),
+    (Write, 303, "POST /f?restore={version} | Accept: text/html"),
+    (User, 200, "GET /-/shares | Accept: text/html"),
+    (Nothing, 200, "GET /-/assets/{release}/main.js"),
+    (Nothing, 200, "GET /-/sign-in?next=/"),
+    (Nothing, 303, "POST /-/sign-in | body: name=reader&password={password}"),
+    (Nothing, 303, "POST /-/sign-out"),
     (User, 200, "GET /-/shares"),
     (Share, 201, "POST /-/shares | body: {\"path\": \"{here}/f\"}"),
     (Admin, 204, "DELETE /-/shares/{other's link}"),
@@ -110,6 +127,7 @@ const LINK: &str = "/-/s/{secret}/{path}";
 const PRIVATE: &str = "/-/private/{path}";
 /// In `f`. No refusal may hold it.
 const CONTENT: &str = "classified";
+const FORM: &str = "--x\r\nContent-Disposition: form-data; filename=new\r\n\r\nx\r\n--x--";
 const TUS: &str =
     "Tus-Resumable: 1.0.0 | Upload-Offset: 0 | Content-Type: application/offset+octet-stream";
 
@@ -139,7 +157,8 @@ async fn callers(office: &Office) -> Vec<Caller> {
     let (anonymous, writer) = (&*office.servers, office.user("writer"));
     let mut callers = Vec::new();
     let mut add = |name: &str, route, site: Site, folder, has: &[Need], refusal| {
-        let (name, has) = (format!("{name} at {}", site.href("")), has.to_vec());
+        let (name, mut has) = (format!("{name} at {}", site.href("")), has.to_vec());
+        has.extend((has.contains(&View) || has.contains(&Add)).then_some(See));
         callers.push(Caller { name, route, site, folder, has, refusal });
     };
     let below = |site: &Site, path: &str| site.at(&site.href(path));
@@ -148,6 +167,7 @@ async fn callers(office: &Office) -> Vec<Caller> {
         ("keeper", office.user("keeper"), KEEPER),
         ("writer", writer.clone(), WRITER),
         ("token", anonymous.signed(&format!("Bearer {}", office.token)), WRITER),
+        ("session", anonymous.with_cookie(&anonymous.session("writer", PASSWORD).await), WRITER),
         ("reader", office.user("reader"), READER),
         ("uploader", office.user("uploader"), &[Entry, User, Add]),
         ("stranger", office.user("stranger"), &[Entry, User]),
@@ -175,6 +195,8 @@ async fn callers(office: &Office) -> Vec<Caller> {
     add("root by a link", LINK, read.signed(&basic("root", PASSWORD)), "/a", &[Entry, View], 403);
     add("upload link", LINK, upload.clone(), "/a", &[Entry, Add], 403);
     add("its password", LINK, locked.signed(&basic("", PASSWORD)), "/a", &[Entry, View], 403);
+    let unlocked = locked.with_cookie(&locked.session("", PASSWORD).await);
+    add("its session", LINK, unlocked, "/a", &[Entry, View], 403);
     add("no password", LINK, locked, "/a", &[], 401);
     add("revoked link", LINK, revoked.site, "/a", &[], 404);
 
@@ -296,6 +318,9 @@ impl Scene {
         root.create("/f", CONTENT).await;
         let mut values = vec![
             ("{tus}", TUS.to_owned()),
+            ("{form}", FORM.into()),
+            ("{password}", PASSWORD.into()),
+            ("{release}", "any".into()),
             ("{lockinfo}", lockinfo("exclusive", "")),
             ("{propertyupdate}", document("propertyupdate", &set("<mark xmlns='urn:x'/>"))),
         ];

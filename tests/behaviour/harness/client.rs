@@ -25,6 +25,8 @@ pub struct Site {
     folder: String,
     /// The value of `Authorization`, unless it is empty.
     pub(super) credentials: String,
+    /// The same for `Cookie`.
+    pub(super) cookie: String,
     turn: Arc<AtomicUsize>,
     client: Client,
 }
@@ -33,8 +35,8 @@ impl Site {
     /// The top of the URL space.
     pub fn new(store: Store, addresses: Vec<SocketAddr>) -> Self {
         let client = Client::builder().no_proxy().redirect(Policy::none()).build().unwrap();
-        let (folder, credentials) = Default::default();
-        Self { store, addresses, folder, credentials, turn: Arc::default(), client }
+        let (folder, credentials, cookie) = Default::default();
+        Self { store, addresses, folder, credentials, cookie, turn: Arc::default(), client }
     }
 
     /// The same servers, with paths relative to `folder`; `""` is the top of the URL space.
@@ -45,6 +47,11 @@ impl Site {
     /// The same folder, with this value of `Authorization` in every request; `""` is none.
     pub fn signed(&self, credentials: &str) -> Self {
         Self { credentials: credentials.to_owned(), ..self.clone() }
+    }
+
+    /// The same folder, with this value of `Cookie` in every request.
+    pub fn with_cookie(&self, cookie: &str) -> Self {
+        Self { cookie: cookie.to_owned(), ..self.clone() }
     }
 
     /// The absolute path of a URL.
@@ -64,6 +71,9 @@ impl Site {
         let mut builder = self.client.request(method.parse().unwrap(), self.url(path));
         if !self.credentials.is_empty() {
             builder = builder.header("Authorization", &self.credentials);
+        }
+        if !self.cookie.is_empty() {
+            builder = builder.header("Cookie", self.cookie.as_bytes());
         }
         Request { builder, line: format!("{method} {path}") }
     }

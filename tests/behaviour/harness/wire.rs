@@ -32,6 +32,8 @@ impl Site {
         let signature = format!("Authorization: {}", self.credentials);
         let mut headers = headers.to_vec();
         headers.extend((!self.credentials.is_empty()).then_some(&*signature));
+        let cookie = format!("Cookie: {}", self.cookie);
+        headers.extend((!self.cookie.is_empty()).then_some(&*cookie));
         wire.head(method, &self.href(path), &headers).await;
         wire
     }
