@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 
-import { act, audit, downloaded, drop, folder, journey, lists, press, sees, signIn, WITH_USERS } from "./stage.js";
+import { act, audit, downloaded, drop, folder, journey, lists, PASSWORD, press, sees, signIn, WITH_USERS } from "./stage.js";
 
 journey("a user signs in, and sees only what they may do", WITH_USERS, async ({ server, open }) => {
   await server.put({ "docs/a.txt": "a" });
@@ -24,6 +24,14 @@ journey("a user signs in, and sees only what they may do", WITH_USERS, async ({ 
   await page.context().clearCookies();
   await act(page, "a.txt", "Share");
   await sees(page.getByRole("dialog"), "You are signed out");
+});
+
+journey("by Basic, a user can share but not sign out", WITH_USERS, async ({ server, open }) => {
+  const page = await open(`${server.url}-/private/`, { httpCredentials: { username: "ada", password: PASSWORD } });
+  await press(page, "Share");
+  await press(page, "Create link");
+  await sees(page, "Copy it now");
+  assert.equal(await page.getByText("Sign out").count(), 0);
 });
 
 journey("a link takes uploads behind its password, until it is revoked", WITH_USERS, async ({ server, open }) => {

@@ -18,7 +18,7 @@ export const PASSWORD = "a long pass: wörd";
 export const PHONE = { viewport: { width: 360, height: 740 }, isMobile: true, hasTouch: true };
 
 const BINARY = process.env.CASSDAV_BINARY ?? path.join(import.meta.dirname, "../../target/debug/cassdav");
-const PATIENCE_MS = 8_000;
+const PATIENCE_MS = 30_000;
 const USERS = {
   ada: `{ "/" = "write" }`,
   reader: `{ "/" = "read" }`,

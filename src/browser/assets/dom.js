@@ -79,6 +79,6 @@ export function around({ target }, selector) {
 
 /** What the server says of itself and of the user. */
 export function site() {
-  const { root = "/", own = "/-/", assets, user = "", keepsHistory } = find("#page")?.dataset ?? {};
-  return { root, own, assets, user, keepsHistory: keepsHistory !== undefined };
+  const { root = "/", own = "/-/", assets, user = "", byBasic, keepsHistory } = find("#page")?.dataset ?? {};
+  return { root, own, assets, user, byBasic: byBasic !== undefined, keepsHistory: keepsHistory !== undefined };
 }

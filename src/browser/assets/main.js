@@ -8,7 +8,7 @@ import { choose, watchDrops } from "./incoming.js";
 import { itemOf, select, selected, watchSelection } from "./listing.js";
 import { followed, go, watchNavigation } from "./navigation.js";
 import { isUploading } from "./queue.js";
-import { urlOf } from "./requests.js";
+import { Failure, urlOf } from "./requests.js";
 import { revoke, share } from "./sharing.js";
 import { FILE_LINKS, giveUpOn, view } from "./viewer.js";
 
@@ -95,7 +95,10 @@ addEventListener("keydown", (event) => {
 });
 
 addEventListener("beforeunload", (event) => isUploading() && event.preventDefault());
-addEventListener("unhandledrejection", ({ reason }) => {
+// Whatever fails and is not told otherwise is told here.
+addEventListener("unhandledrejection", (event) => {
+  const { reason } = event;
+  if (reason instanceof Failure) event.preventDefault();
   // A dialog hides what lies under it.
   const fault = findAll("dialog .fault").at(-1);
   if (fault) fault.textContent = explain(reason);

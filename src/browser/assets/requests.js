@@ -16,7 +16,8 @@ export class Failure extends Error {
    * @param {number} status 0 if no answer came.
    * @param {{code?: string, detail?: string}} problem
    */
-  constructor(status, { code, detail = `the server answered ${status}; try again` } = {}) {
+  constructor(status, { code, detail } = {}) {
+    detail ||= status === 413 ? "a proxy refuses requests of this size; tell its administrator" : `the server answered ${status}; try again`;
     super(MESSAGES[status] ?? `${detail[0].toUpperCase()}${detail.slice(1)}.`);
     this.status = status;
     this.code = code;
@@ -53,9 +54,10 @@ export function send(method, url, { headers, body, signal, progress, page } = {}
     const request = new XMLHttpRequest();
     request.open(method, url);
     request.responseType = page ? "document" : "json";
-    // The second keeps the browser from asking for a password itself.
-    const usual = { Accept: page ? "text/html" : "application/json", "X-Requested-With": "cassdav" };
-    for (const [name, value] of Object.entries({ ...usual, ...headers })) request.setRequestHeader(name, value);
+    request.setRequestHeader("Accept", page ? "text/html" : "application/json");
+    // This keeps the browser from asking for a password itself.
+    if (!site().byBasic) request.setRequestHeader("X-Requested-With", "cassdav");
+    for (const [name, value] of Object.entries(headers ?? {})) request.setRequestHeader(name, value);
 
     const abort = () => request.abort();
     signal?.addEventListener("abort", abort);
