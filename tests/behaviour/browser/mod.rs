@@ -56,7 +56,9 @@ impl Site {
 impl Reply {
     /// What stands between each `before` and the next quote.
     fn values(&self, before: &str) -> Vec<String> {
-        let value = |rest: &str| rest.split('"').next().unwrap().replace("&#38;", "&").replace("&amp;", "&");
+        let value = |rest: &str| {
+            rest.split('"').next().unwrap().replace("&#38;", "&").replace("&amp;", "&")
+        };
         self.text().split(before).skip(1).map(value).collect()
     }
 

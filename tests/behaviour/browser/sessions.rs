@@ -41,7 +41,7 @@ async fn a_session_outlives_a_restart_but_not_its_credentials(site: Site) {
         assert_eq!(status(cookie).await, 200);
     }
     // From `writer` to `root`, who has the same password hash.
-    for altered in [by_password.replace("d3JpdGVy", "cm9vdA"), by_password.replace(".1", ".2")] {
+    for altered in [by_password.replace("d3JpdGVy", "cm9vdA"), by_password.replacen('.', ".9", 1)] {
         assert_eq!(status(&altered).await, 401);
     }
 
