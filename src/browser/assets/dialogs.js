@@ -58,7 +58,7 @@ export function present(dialog) {
  * @typedef {object} Question
  * @property {Child[]} title
  * @property {Child[]} [content]
- * @property {string[]} answers The last is the one that Enter gives.
+ * @property {string[]} answers Enter gives the first, and the last is stressed.
  * @property {string} [cancel] The label of the button that gives none.
  * @property {boolean} [risky]
  * @property {() => Promise<unknown>} [act] Runs on an answer. If it fails, the dialog says why and stays.
