@@ -2,7 +2,7 @@
 
 use crate::work::{
     Sizes,
-    Subject::{Folder, LargeFile, SmallFile},
+    Subject::{Folder, LargeFile, SmallFile, SmallFolder},
     TUS_PART_MIB, Work, ZIPPED_FILES,
 };
 
@@ -89,7 +89,9 @@ impl Row {
             }
             Self::CopyLarge => vec![one_small_file(Work::Copy(SmallFile))],
             Self::MoveFolder => vec![one_small_file(Work::Move(SmallFile))],
-            Self::DeleteFolder => vec![one_small_file(Work::Delete(SmallFile))],
+            Self::DeleteFolder => {
+                [SmallFile, SmallFolder].map(Work::Delete).map(one_small_file).into()
+            }
         }
     }
 
@@ -121,6 +123,7 @@ impl Baseline {
             Who::Cassdav if self.work == Work::PutLarge => "plain PUT",
             Who::Cassdav if self.work == Work::GetLarge => "plain GET",
             Who::Cassdav if self.work == Work::FirstPage { huge: false } => "200 entries",
+            Who::Cassdav if self.work == Work::Delete(SmallFolder) => "a folder of one file",
             Who::Cassdav => "one small file",
             Who::Disk => "write and fsync",
             Who::Nginx => "nginx",

@@ -42,6 +42,7 @@ pub enum Work {
 pub enum Subject {
     SmallFile,
     LargeFile,
+    SmallFolder,
     Folder,
 }
 
