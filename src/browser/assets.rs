@@ -6,7 +6,7 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use xxhash_rust::xxh3::Xxh3;
+use twox_hash::XxHash3_64;
 
 use crate::{Path, http::Problem};
 
@@ -35,9 +35,8 @@ const ASSETS: &[(&str, &str)] = assets![
 
 /// Part of each asset's URL, so that browsers can keep them for good.
 pub(super) static RELEASE: LazyLock<String> = LazyLock::new(|| {
-    let mut hash = Xxh3::new();
-    ASSETS.iter().for_each(|(_, text)| hash.update(text.as_bytes()));
-    format!("{:016x}", hash.digest())
+    let all: String = ASSETS.iter().map(|(_, text)| *text).collect();
+    format!("{:016x}", XxHash3_64::oneshot(all.as_bytes()))
 });
 
 /// `names` are the release and the asset.
