@@ -9,8 +9,8 @@ use tokio::sync::OnceCell;
 use crate::{
     client::Connection,
     work::{
-        Contender, Result, SMALL_BYTES, Sample, Sizes, Subject, Work, check, file_name, timed,
-        timed_requests,
+        Contender, PAGE_ENTRIES, Result, SMALL_BYTES, Sample, Sizes, Subject, Work, ZIPPED_FILES,
+        check, file_name, timed, timed_requests,
     },
 };
 
@@ -22,6 +22,7 @@ const SIGNED_IN: &str = "Authorization: Basic YWRtaW46YmVuY2htYXJr\r\n";
 
 /// Copies and moves are too quick to be timed singly.
 const REPEATS: u32 = 10;
+const PAGE_REPEATS: u32 = 100;
 
 pub struct WebDav {
     address: SocketAddr,
@@ -30,12 +31,16 @@ pub struct WebDav {
     large_file: OnceCell<String>,
     working_set: OnceCell<String>,
     listed: OnceCell<String>,
+    /// A folder of one page, and the huge one.
+    paged: [OnceCell<String>; 2],
+    zipped: OnceCell<String>,
 }
 
 impl WebDav {
     pub fn new(address: SocketAddr, sizes: Sizes) -> Self {
-        let [large_file, working_set, listed] = [(); 3].map(|()| OnceCell::new());
-        Self { address, sizes, folders_made: 0.into(), large_file, working_set, listed }
+        let [large_file, working_set, listed, zipped] = [(); 4].map(|()| OnceCell::new());
+        let (folders_made, paged) = Default::default();
+        Self { address, sizes, folders_made, large_file, working_set, listed, paged, zipped }
     }
 
     async fn connect(&self) -> Result<Connection> {
@@ -106,6 +111,23 @@ impl WebDav {
         Ok(sample)
     }
 
+    async fn first_page(&self, huge: bool) -> Result<Sample> {
+        let files = if huge { self.sizes.huge_folder } else { PAGE_ENTRIES };
+        let fill = || self.filled_folder("/", files);
+        let folder = self.paged[usize::from(huge)].get_or_try_init(fill).await?;
+        let (mut connection, mut page) = (self.connect().await?, Vec::new());
+        let all = timed(async {
+            for _ in 0..PAGE_REPEATS {
+                page = connection.call("GET", folder, "Accept: text/html\r\n", "").await?;
+            }
+            Ok(())
+        })
+        .await?;
+        let rows = str::from_utf8(&page)?.matches("<tr data-path=").count();
+        check(rows == files.min(PAGE_ENTRIES), || format!("{folder}'s page has {rows} rows"))?;
+        Ok(Sample { time: all.time / PAGE_REPEATS, p99: None })
+    }
+
     fn file_bytes(&self, subject: Subject) -> usize {
         if subject == Subject::LargeFile { self.sizes.large_bytes() } else { SMALL_BYTES }
     }
@@ -125,6 +147,19 @@ impl WebDav {
 
     async fn shared_large_file(&self) -> Result<&String> {
         self.large_file.get_or_try_init(|| self.make(Subject::LargeFile)).await
+    }
+
+    async fn zip(&self) -> Result<Sample> {
+        let length = self.sizes.large_bytes() / ZIPPED_FILES;
+        let fill = async || -> Result<_> {
+            let folder = self.new_folder("/").await?;
+            for name in (0..ZIPPED_FILES).map(file_name) {
+                self.connect().await?.put(&format!("{folder}{name}"), 0, length).await?;
+            }
+            Ok(folder)
+        };
+        let folder = self.zipped.get_or_try_init(fill).await?;
+        timed(self.connect().await?.get_zip(folder, ZIPPED_FILES, length)).await
     }
 
     async fn verify(&self, subject: Subject, path: &str) -> Result<Sample> {
@@ -171,15 +206,19 @@ impl Contender for WebDav {
     async fn run(&self, work: Work) -> Result<Sample> {
         let sizes = self.sizes;
         match work {
-            Work::PutLarge => {
+            Work::PutLarge | Work::TusLarge => {
                 let (path, mut connection) =
                     (self.new_folder("/").await? + "file", self.connect().await?);
-                let sample = timed(connection.put(&path, 0, sizes.large_bytes())).await?;
+                let sample = match work {
+                    Work::PutLarge => timed(connection.put(&path, 0, sizes.large_bytes())).await?,
+                    _ => timed(connection.put_in_parts(&path, sizes.large_bytes())).await?,
+                };
                 self.verify(Subject::LargeFile, &path).await.and(Ok(sample))
             }
             Work::GetLarge => {
                 self.verify(Subject::LargeFile, self.shared_large_file().await?).await
             }
+            Work::ZipLarge => self.zip().await,
             Work::PutSmall => {
                 let folder = self.new_folder("/").await?;
                 let sample = self.put_small(&folder, sizes.files).await?;
@@ -195,6 +234,7 @@ impl Contender for WebDav {
                 let folder = self.listed.get_or_try_init(|| self.make(Subject::Folder)).await?;
                 self.list(folder, sizes.files).await
             }
+            Work::FirstPage { huge } => self.first_page(huge).await,
             Work::Copy(subject) => self.transfer("COPY", subject).await,
             Work::Move(subject) => self.transfer("MOVE", subject).await,
             Work::Delete(subject) => self.delete(subject).await,

@@ -12,16 +12,27 @@ use futures_util::future::try_join_all;
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 pub const SMALL_BYTES: usize = 4096;
+pub const PAGE_ENTRIES: usize = 200;
+pub const TUS_PART_MIB: usize = 16;
+pub const ZIPPED_FILES: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
     PutLarge,
     GetLarge,
+    /// The large file, in parts.
+    TusLarge,
+    /// As many bytes, in a few files.
+    ZipLarge,
     PutSmall,
     GetSmall,
     /// The same, with a password.
     GetSmallSignedIn,
     List,
+    /// Of the huge folder, or of one that fills just one page.
+    FirstPage {
+        huge: bool,
+    },
     Copy(Subject),
     Move(Subject),
     Delete(Subject),
@@ -43,6 +54,9 @@ pub struct Sizes {
     /// Small PUTs in a round, and files in the folder that is listed, moved or deleted
     #[arg(long, default_value_t = 10_000, value_parser = positive)]
     pub files: usize,
+    /// Files in the huge folder whose first page is timed
+    #[arg(long, default_value_t = 100_000, value_parser = positive)]
+    pub huge_folder: usize,
     /// Small GETs in a round
     #[arg(long, default_value_t = 50_000, value_parser = positive)]
     pub gets: usize,

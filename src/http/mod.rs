@@ -16,7 +16,7 @@ use axum::http::{
 
 pub(crate) use self::{
     base::{BasePath, Place, percent_encode},
-    body::{byte_stream, read_body},
+    body::{byte_stream, read_body, refuse_codings},
     media::content_type,
     problem::Problem,
     query::Query,
@@ -31,10 +31,19 @@ pub(crate) struct Call {
     pub caller: Arc<Caller>,
     pub path: Path,
     pub base: BasePath,
+    pub terms: Terms,
     pub query: Query,
     /// WebDAV's `If`, parsed once for every verb.
     pub state_lists: Vec<StateList>,
     pub parts: Parts,
+}
+
+/// How the server is set up, as far as pages must know.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Terms {
+    pub has_users: bool,
+    /// Whether what is deleted or replaced can be restored.
+    pub keeps_history: bool,
 }
 
 /// In a response's extensions, for the access log: who was signed in.
