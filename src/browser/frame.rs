@@ -124,6 +124,8 @@ impl Frame {
             (header::CONTENT_SECURITY_POLICY, &policy),
             (header::CACHE_CONTROL, "no-store"),
             (header::VARY, "Accept"),
+            // Tells the script that this is no uploaded file, which could imitate a page.
+            (header::HeaderName::from_static("x-cassdav-page"), "1"),
             // Under `no-referrer`, a form's POST would have `Origin: null` and count as foreign.
             (header::REFERRER_POLICY, "same-origin"),
         ];

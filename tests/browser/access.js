@@ -83,3 +83,15 @@ journey("a link to a file has a page to download it from", WITH_USERS, async ({ 
   const { name, content } = await downloaded(page, () => press(page, "Download", "link"));
   assert.deepEqual([name, String(content)], ["notes.txt", "dear reader"]);
 });
+
+journey("a file that takes a folder's name cannot pass for its page", [], async ({ server, open }) => {
+  await server.put({ "sub/": undefined });
+  const page = await open(server.url);
+  const assets = await page.locator("#page").getAttribute("data-assets");
+  await server.call("DELETE", "sub");
+  const body = `<div id="page" data-assets="${assets}">Imitation</div>`;
+  await server.call("PUT", "sub", { body, headers: { "content-type": "text/html" } });
+  await press(page, "sub", "link");
+  await sees(page, "Imitation");
+  assert.equal(await page.evaluate(() => origin), "null");
+});

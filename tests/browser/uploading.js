@@ -91,3 +91,21 @@ journey("a refused upload says why, and can be tried again", ["--max-file-size",
   await press(page, "Retry");
   await lists(page, ["small.txt"]);
 });
+
+journey("an upload whose end went unseen does not stand in for a new one", [], async ({ server, open }) => {
+  const large = randomBytes(5 << 20);
+  const local = folder({ "large.bin": large, "tree/empty/": undefined });
+  const page = await open(server.url);
+  await page.evaluate(() => (Storage.prototype.removeItem = () => {}));
+  await drop(page, [`${local}/large.bin`]);
+  await sees(page, "Uploaded 1 item");
+  await server.call("DELETE", "large.bin");
+  await page.reload();
+  await drop(page, [`${local}/large.bin`]);
+  await sees(page, "Uploaded 1 item");
+  assert.ok(large.equals(await server.read("large.bin")));
+
+  await server.put({ "tree/empty": "a file" });
+  await drop(page, [`${local}/tree`]);
+  await sees(page.locator("li.failed"), "A file has this folder's name");
+});

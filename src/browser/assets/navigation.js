@@ -15,11 +15,13 @@ function here() {
 }
 
 /**
+ * An empty document if the answer is not the server's own page: a file may have taken a folder's name.
  * @param {string} url
  * @returns {Promise<Document>}
  */
 export async function fetchPage(url) {
-  return (await send("GET", url, { page: true })).response;
+  const answer = await send("GET", url, { page: true });
+  return answer.getResponseHeader("X-Cassdav-Page") ? answer.response : new Document();
 }
 
 /** @param {Document} loaded */

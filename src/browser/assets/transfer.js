@@ -65,10 +65,7 @@ export async function abandon(transfer) {
  */
 async function attempt(transfer, signal, advance, landed) {
   const { file, path, parents, replaces } = transfer;
-  if (!file) {
-    const made = send("MKCOL", `${urlOf(path)}?parents`, { signal });
-    return void (await made.catch((error) => error.isNameTaken || Promise.reject(error)));
-  }
+  if (!file) return makeFolder(path, signal);
   /** @type {Record<string, string>} */
   const condition = replaces ? {} : { "If-None-Match": "*" };
   if (file.size <= MAX_PUT_BYTES) {
@@ -82,12 +79,15 @@ async function attempt(transfer, signal, advance, landed) {
   let url = transfer.begun?.url ?? remembered(key);
   let offset = 0;
   if (url) {
-    transfer.begun = { url, key };
-    try {
-      offset = offsetIn(await send("HEAD", url, { headers: TUS, signal }));
-    } catch (error) {
+    const isFromEarlierVisit = !transfer.begun;
+    const head = await send("HEAD", url, { headers: TUS, signal }).catch((error) => {
       // It has expired, or was refused at its end. A new one is told why, which HEAD is not.
       if (!(error instanceof Failure && [403, 404, 405, 409, 412].includes(error.status))) throw error;
+    });
+    transfer.begun = { url, key };
+    // The file that an earlier visit completed may be gone by now.
+    if (head && !(isFromEarlierVisit && offsetIn(head) === file.size)) offset = offsetIn(head);
+    else {
       await abandon(transfer);
       url = undefined;
     }
@@ -108,6 +108,21 @@ async function attempt(transfer, signal, advance, landed) {
     landed();
   }
   forget(transfer);
+}
+
+/**
+ * @param {string} path
+ * @param {AbortSignal} signal
+ */
+async function makeFolder(path, signal) {
+  try {
+    await send("MKCOL", `${urlOf(path)}?parents`, { signal });
+  } catch (error) {
+    if (!(error instanceof Failure && error.isNameTaken)) throw error;
+    // Someone who may only add cannot look.
+    const found = await send("GET", `${urlOf(path)}?stat`, { signal }).catch(() => undefined);
+    if (found && !found.response.directory) throw new Error("A file has this folder's name. Rename one of them.", { cause: error });
+  }
 }
 
 /** @param {XMLHttpRequest} answer */

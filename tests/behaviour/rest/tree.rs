@@ -54,7 +54,7 @@ async fn a_write_refuses_an_option_that_it_does_not_know(site: Site) {
         ("DELETE", "/d/f?version=1", "unknown option"),
         ("PUT", "/d/f?append", "unknown option"),
         ("POST", "/d/f?apend", "?append"),
-        ("POST", "/d/f?append&restore=1", "either"),
+        ("POST", "/d/f?append&restore=1", "one of"),
         ("POST", "/d/f", "use PUT"),
         ("PATCH", "/d/f?recursive", "no options"),
         ("MOVE", "/d/f?overwrite=false", "no options"),
