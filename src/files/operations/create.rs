@@ -119,7 +119,11 @@ impl Core {
     pub(super) async fn vet(self: &Arc<Self>, upload: &NewFile) -> Result<(Site, Guard), Stop> {
         let (site, node) = match self.look(&upload.path).await? {
             Some(found) => found,
-            None => (self.destination(upload).await?, None),
+            None => {
+                // A folder that is there by now need not be empty.
+                self.destination(upload).await?;
+                self.look(&upload.path).await?.ok_or(Stop::Outdated)?
+            }
         };
         let guard = self.guard(&upload.conditions, &upload.path, None).await?;
         admit(&guard, &site, node.as_ref(), self.now())?;
