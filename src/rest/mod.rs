@@ -38,7 +38,7 @@ pub(crate) async fn post(call: Call, body: Body) -> Result<Response, Problem> {
         (false, Some(version), false) => tree::restore(&call, version).await,
         (false, None, true) => archive::post(&call, body).await,
         _ => Err(Problem::bad_request(
-            "POST takes either ?append, ?restore=VERSION or ?zip; to upload a file, use PUT",
+            "POST takes one of ?append, ?restore=VERSION and ?zip; to upload a file, use PUT",
         )),
     }
 }
