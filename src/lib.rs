@@ -55,6 +55,7 @@ mod server;
 mod service;
 mod store;
 mod webdav;
+mod webhdfs;
 
 #[doc(hidden)]
 pub use self::{cli::main, server::ROUTES};

@@ -26,7 +26,7 @@ impl Rights {
     }
 
     /// The least grant that gives these rights.
-    pub(super) fn grant(self) -> &'static str {
+    pub(crate) fn grant(self) -> &'static str {
         GRANTS.iter().find(|(_, rights)| rights.include(self)).map_or("admin", |(name, _)| name)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use axum::{Router, http::HeaderValue};
+use axum::http::HeaderValue;
 use clap::{
     ArgAction,
     builder::{BoolishValueParser, RangedU64ValueParser},
@@ -94,15 +94,15 @@ pub(super) struct Options {
 }
 
 impl Options {
-    /// The server for `address`, unless it would lay the files open by accident.
+    /// The server for `addresses`, unless it would lay the files open by accident.
     pub(super) fn server(
         self,
-        router: Router,
-        address: SocketAddr,
+        addresses: &[SocketAddr],
         has_users: bool,
     ) -> Result<Server> {
         let local_only = !has_users && !self.allow_anonymous;
-        if local_only && !address.ip().to_canonical().is_loopback() {
+        let public = addresses.iter().find(|address| !address.ip().to_canonical().is_loopback());
+        if let Some(address) = public.filter(|_| local_only) {
             let message = format!(
                 "without users, anyone who can reach {address} could read and change every file; \
                  give --users, listen on loopback, or say --allow-anonymous"
@@ -117,7 +117,6 @@ impl Options {
         };
         let tls = self.tls_cert.zip(self.tls_key).map(|(cert, key)| Tls::load(cert, key));
         Ok(Server {
-            router,
             tls: tls.transpose()?,
             limits: limits.fit_descriptors(),
             origins: Origins {

@@ -20,7 +20,7 @@ use super::{Outcome, logging, network, settings};
 use crate::{
     FileSystem, StoreConfig, access,
     http::BasePath,
-    server::{self, Listener, Server, Site},
+    server::{self, Listener, Protocol, Server, Site},
 };
 
 #[derive(clap::Args)]
@@ -37,6 +37,9 @@ pub(super) struct Options {
     /// The path of the root folder's URL, for a server that shares its host name
     #[arg(long, env = "CASSDAV_BASE_PATH", value_name = "PATH", default_value = "/")]
     base_path: BasePath,
+    /// Also serve the files here, to Hadoop's clients
+    #[arg(long, env = "CASSDAV_WEBHDFS_LISTEN", value_name = "HOST:PORT")]
+    webhdfs_listen: Option<String>,
     /// Also serve /-/metrics here, over plain HTTP and without credentials
     #[arg(long, env = "CASSDAV_METRICS_LISTEN", value_name = "HOST:PORT")]
     metrics_listen: Option<String>,
@@ -75,18 +78,30 @@ pub(super) async fn run(options: Options) -> Outcome {
     let access = users.load().await?;
     let listener = bind("--listen", &listen).await?;
     let address = listener.address()?;
+    let webhdfs = match &options.webhdfs_listen {
+        Some(listen) => Some(bind("--webhdfs-listen", listen).await?),
+        None => None,
+    };
+    let webhdfs_address = webhdfs.as_ref().map(Listener::address).transpose()?;
     let site =
         Arc::new(Site { base, access, files: SetOnce::new(), draining: AtomicBool::new(false) });
-    let server = network.server(server::router(site.clone()), address, site.access.has_users())?;
-    let scheme = if server.tls.is_some() { "https" } else { "http" };
+    let addresses = [&[address], webhdfs_address.as_slice()].concat();
+    let server = network.server(&addresses, site.access.has_users())?;
+    let secure = server.tls.is_some();
+    let scheme = if secure { "https" } else { "http" };
     let url = format!("{scheme}://{address}{}", site.base.root_href());
-    let running = listener.serve(server);
+    let mut ports = vec![listener.speaking(server::router(site.clone()))];
+    ports.extend(webhdfs.map(|it| it.speaking(Protocol::webhdfs(site.clone(), secure))));
+    let running = server.serve(ports);
     tracing::info!(%address, "listening");
+    if let Some(address) = webhdfs_address {
+        tracing::info!(%address, "serving WebHDFS");
+    }
     let _metrics = match metrics_listen {
         Some(listen) => {
             let listener = bind("--metrics-listen", &listen).await?;
             tracing::info!(address = %listener.address()?, "serving metrics");
-            Some(listener.serve(Server::for_metrics()))
+            Some(Server::for_metrics().serve(vec![listener.speaking(Protocol::metrics())]))
         }
         None => None,
     };

@@ -2,6 +2,7 @@
 
 mod base;
 mod body;
+mod download;
 mod media;
 mod problem;
 mod query;
@@ -17,6 +18,7 @@ use axum::http::{
 pub(crate) use self::{
     base::{BasePath, Place, percent_encode},
     body::{byte_stream, read_body},
+    download::content_body,
     media::content_type,
     problem::Problem,
     query::Query,

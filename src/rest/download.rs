@@ -3,7 +3,6 @@
 use std::{ops::Range, time::SystemTime};
 
 use axum::{
-    body::Body,
     http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header},
     response::Response,
 };
@@ -14,7 +13,7 @@ use httpdate::HttpDate;
 use super::{digests, header_value, ranges};
 use crate::{
     ByteStream, Entry, Error, ErrorKind, File,
-    http::{Call, Problem, content_type, percent_encode, tags},
+    http::{Call, Problem, content_body, content_type, percent_encode, tags},
 };
 
 pub(super) async fn respond(call: &Call, file: File) -> Result<Response, Problem> {
@@ -50,7 +49,7 @@ pub(super) async fn respond(call: &Call, file: File) -> Result<Response, Problem
     };
     headers.insert(header::CONTENT_LENGTH, length.into());
     if let Some(content) = content {
-        *response.body_mut() = body(entry, content, length).await?;
+        *response.body_mut() = content_body(entry, content, length).await?;
     }
     if !ranges.is_empty() {
         *response.status_mut() = StatusCode::PARTIAL_CONTENT;
@@ -156,17 +155,4 @@ async fn multipart(
 
 fn once(bytes: impl Into<Bytes>) -> impl futures_util::Stream<Item = crate::Result<Bytes>> {
     stream::once(ready(Ok(bytes.into())))
-}
-
-/// Waits for the first chunk, so that an early fault gets its status. A later one breaks the
-/// connection, short of the stated length.
-async fn body(entry: &Entry, mut content: ByteStream, length: u64) -> crate::Result<Body> {
-    let first = content.try_next().await?.unwrap_or_default();
-    if first.len() as u64 == length {
-        return Ok(first.into());
-    }
-    let path = entry.path.clone();
-    let rest =
-        content.inspect_err(move |error| tracing::error!(?path, %error, "download broke off"));
-    Ok(Body::from_stream(once(first).chain(rest)))
 }

@@ -26,7 +26,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Server, exchange,
+    Protocol, Server, exchange,
     socket::{RequestLine, Socket},
     stall::{STREAM_PIECE_BYTES, Streams},
 };
@@ -40,10 +40,10 @@ const LAST_CALL_FOR_FURTHER: Duration = Duration::from_secs(1);
 const CROWD: usize = 128;
 const STREAMS_PER_CONNECTION: u32 = 100;
 
-/// What a listener's connections share.
+/// What a server's connections share.
 pub(super) struct Shared {
     pub server: Server,
-    /// Cancelled once the listener is closed.
+    /// Cancelled once the ports are closed.
     pub stopping: CancellationToken,
     pub stream_slots: Arc<Semaphore>,
     connection_slots: Arc<Semaphore>,
@@ -85,6 +85,7 @@ impl Shared {
 /// What a connection's requests share.
 pub(super) struct Connection {
     pub shared: Arc<Shared>,
+    pub protocol: Arc<Protocol>,
     pub peer: SocketAddr,
     pub line: RequestLine,
     activity: Mutex<Activity>,
@@ -147,15 +148,20 @@ impl Drop for Connection {
     }
 }
 
+pub(super) struct Accepted {
+    pub stream: TcpStream,
+    pub peer: SocketAddr,
+    pub protocol: Arc<Protocol>,
+}
+
 pub(super) async fn serve(
     shared: Arc<Shared>,
-    stream: TcpStream,
-    peer: SocketAddr,
+    Accepted { stream, peer, protocol }: Accepted,
     _slot: OwnedSemaphorePermit,
 ) {
     METRICS.connections.inc();
     let activity = Mutex::new(Activity { version: None, running: 0, last_end: Instant::now() });
-    let connection = Arc::new(Connection { shared, peer, line: RequestLine::default(), activity });
+    let connection = Arc::new(Connection { shared, protocol, peer, line: RequestLine::default(), activity });
     if let Err(error) = open(connection, stream).await {
         tracing::debug!(%peer, %error, "connection broke off");
     }

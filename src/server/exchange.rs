@@ -9,14 +9,14 @@ use axum::{
     body::Body,
     extract::{ConnectInfo, Request},
     http::{HeaderValue, StatusCode, Version, header},
-    response::{IntoResponse, Response},
+    response::Response,
 };
 use http_body::Body as _;
 use hyper::body::Incoming;
 use tower::ServiceExt;
 
 use super::{
-    Server,
+    Protocol, Server,
     bodies::{RequestBody, ResponseBody},
     connection::Connection,
     record::Record,
@@ -27,7 +27,8 @@ pub(super) async fn run(
     connection: Arc<Connection>,
     mut request: Request<Incoming>,
 ) -> Result<Response<ResponseBody>, Infallible> {
-    let Server { router, limits, origins, .. } = &connection.shared.server;
+    let Server { limits, origins, .. } = &connection.shared.server;
+    let Protocol { router, refuse } = &*connection.protocol;
     let mut record = Record::begin(connection.clone(), &mut request);
     request.extensions_mut().insert(ConnectInfo(connection.peer));
     let is_stream = request.version() >= Version::HTTP_2;
@@ -38,9 +39,9 @@ pub(super) async fn run(
     });
 
     let mut response = match admit(&connection, &mut record, is_stream) {
-        Err(problem) => problem.into_response(),
+        Err(problem) => refuse(problem),
         Ok(()) => match origins.intercept(&request) {
-            Some(response) => response,
+            Some(answer) => answer.unwrap_or_else(refuse),
             None => router.clone().oneshot(request).await?,
         },
     };
@@ -50,7 +51,7 @@ pub(super) async fn run(
         let timeout = humantime::format_duration(limits.stall_timeout);
         let detail = format!("no byte of the body came for {timeout}; send the request again");
         let (parts, _) = response.into_parts();
-        response = Problem::new(StatusCode::REQUEST_TIMEOUT, detail).into_response();
+        response = refuse(Problem::new(StatusCode::REQUEST_TIMEOUT, detail));
         *response.extensions_mut() = parts.extensions;
     }
 

@@ -1,6 +1,6 @@
 //! Accepting connections, and ceasing to.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{future::poll_fn, io, net::SocketAddr, sync::Arc, task::{Context, Poll}, time::Duration};
 
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
@@ -9,8 +9,8 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
-    Server,
-    connection::{self, Shared},
+    Protocol, Server,
+    connection::{self, Accepted, Shared},
 };
 
 /// Connections that can wait to be accepted, if the system allows as many.
@@ -21,6 +21,11 @@ const UNSENT_BYTES: u32 = 256 << 10;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub(crate) struct Listener(TcpListener);
+
+pub(crate) struct Port {
+    listener: TcpListener,
+    protocol: Arc<Protocol>,
+}
 
 /// A server that accepts connections.
 pub(crate) struct Running {
@@ -54,50 +59,70 @@ impl Listener {
         self.0.local_addr()
     }
 
-    pub(crate) fn serve(self, server: Server) -> Running {
-        let stop = CancellationToken::new();
-        let accepting = tokio::spawn(self.accept(Arc::new(Shared::new(server)), stop.clone()));
-        Running { stop: stop.drop_guard(), accepting }
+    pub(crate) fn speaking(self, protocol: impl Into<Protocol>) -> Port {
+        Port { listener: self.0, protocol: Arc::new(protocol.into()) }
     }
+}
 
-    async fn accept(self, shared: Arc<Shared>, stop: CancellationToken) -> Connections {
-        let mut tasks = JoinSet::new();
-        loop {
-            let next = async { (shared.connection_slot().await, self.0.accept().await) };
-            match stop.run_until_cancelled(next).await {
-                Some((slot, Ok((stream, peer)))) => {
-                    tasks.spawn(connection::serve(shared.clone(), stream, peer, slot));
-                }
-                Some((_, Err(error))) => {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
-                }
-                None => break,
-            }
-            while tasks.try_join_next().is_some() {}
-        }
-        for (stream, peer) in self.close() {
-            let shared = shared.clone();
-            tasks.spawn(async move {
-                let slot = shared.connection_slot().await;
-                connection::serve(shared, stream, peer, slot).await;
-            });
-        }
-        // Only now, so that no client is sent away to connect again just as the listener closes.
-        shared.stopping.cancel();
-        Connections(tasks)
+impl Port {
+    fn poll_accept(&self, cx: &mut Context<'_>) -> Poll<io::Result<Accepted>> {
+        let accepted = |(stream, peer)| Accepted { stream, peer, protocol: self.protocol.clone() };
+        self.listener.poll_accept(cx).map_ok(accepted)
     }
 
     /// Returns the connections that the system has made already: their clients count on them.
-    fn close(self) -> Vec<(TcpStream, SocketAddr)> {
-        let Ok(listener) = self.0.into_std() else { return Vec::new() };
+    fn close(self) -> Vec<Accepted> {
+        let Ok(listener) = self.listener.into_std() else { return Vec::new() };
         let waiting = std::iter::from_fn(|| listener.accept().ok()).take(2 * BACKLOG as usize);
         let register = |(stream, peer): (std::net::TcpStream, _)| {
             stream.set_nonblocking(true).ok()?;
-            Some((TcpStream::from_std(stream).ok()?, peer))
+            let stream = TcpStream::from_std(stream).ok()?;
+            Some(Accepted { stream, peer, protocol: self.protocol.clone() })
         };
         waiting.filter_map(register).collect()
     }
+}
+
+impl Server {
+    pub(crate) fn serve(self, ports: Vec<Port>) -> Running {
+        let stop = CancellationToken::new();
+        let accepting = tokio::spawn(accept(ports, Arc::new(Shared::new(self)), stop.clone()));
+        Running { stop: stop.drop_guard(), accepting }
+    }
+}
+
+async fn accept(mut ports: Vec<Port>, shared: Arc<Shared>, stop: CancellationToken) -> Connections {
+    let mut tasks = JoinSet::new();
+    loop {
+        // They take turns, so that a crowd at one cannot shut out another.
+        ports.rotate_left(1);
+        let any = poll_fn(|cx| {
+            let mut polls = ports.iter().map(|port| port.poll_accept(cx));
+            polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
+        });
+        let next = async { (shared.connection_slot().await, any.await) };
+        match stop.run_until_cancelled(next).await {
+            Some((slot, Ok(accepted))) => {
+                tasks.spawn(connection::serve(shared.clone(), accepted, slot));
+            }
+            Some((_, Err(error))) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+            }
+            None => break,
+        }
+        while tasks.try_join_next().is_some() {}
+    }
+    for accepted in ports.into_iter().flat_map(Port::close) {
+        let shared = shared.clone();
+        tasks.spawn(async move {
+            let slot = shared.connection_slot().await;
+            connection::serve(shared, accepted, slot).await;
+        });
+    }
+    // Only now, so that no client is sent away to connect again just as a port closes.
+    shared.stopping.cancel();
+    Connections(tasks)
 }
 
 impl Running {

@@ -9,7 +9,7 @@ use axum::{
     routing::get,
 };
 
-use super::{Limits, Origins, Server};
+use super::{Limits, Origins, Protocol, Server};
 use crate::{
     Path,
     access::Rights,
@@ -31,14 +31,19 @@ async fn report() -> Result<Response, Problem> {
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response())
 }
 
-impl Server {
-    /// Serves nothing else, and has room for a scraper when the main port is full.
-    pub(crate) fn for_metrics() -> Self {
+impl Protocol {
+    pub(crate) fn metrics() -> Self {
         let elsewhere =
             async || Problem::new(StatusCode::NOT_FOUND, "this port has only /-/metrics");
+        Router::new().route("/-/metrics", get(report)).fallback(elsewhere).into()
+    }
+}
+
+impl Server {
+    /// Has room for a scraper when the main port is full.
+    pub(crate) fn for_metrics() -> Self {
         let timeout = Duration::from_secs(75);
         Self {
-            router: Router::new().route("/-/metrics", get(report)).fallback(elsewhere),
             limits: Limits {
                 connections: 64,
                 header_bytes: 16 << 10,

@@ -4,6 +4,7 @@ mod bodies;
 mod connection;
 mod entrance;
 mod exchange;
+mod hadoop;
 mod limits;
 mod listener;
 mod metrics;
@@ -15,7 +16,7 @@ mod stall;
 mod table;
 mod tls;
 
-use axum::Router;
+use axum::{Router, response::{IntoResponse, Response}};
 
 pub use self::table::ROUTES;
 pub(crate) use self::{
@@ -25,10 +26,23 @@ pub(crate) use self::{
     routes::{Site, router},
     tls::Tls,
 };
+use crate::http::Problem;
 
-/// What one listener serves, and on what terms.
+/// What one port speaks.
+pub(crate) struct Protocol {
+    router: Router,
+    /// Words the refusal of a request that does not get as far as the router.
+    refuse: fn(Problem) -> Response,
+}
+
+impl From<Router> for Protocol {
+    fn from(router: Router) -> Self {
+        Self { router, refuse: Problem::into_response }
+    }
+}
+
+/// The terms on which one or more ports are served. They share its limits.
 pub(crate) struct Server {
-    pub router: Router,
     pub limits: Limits,
     pub origins: Origins,
     pub tls: Option<Tls>,

@@ -26,8 +26,8 @@ impl Origins {
     }
 
     /// The answer to a request that is to go no further: a refusal, or leave after a preflight.
-    pub(super) fn intercept<B>(&self, request: &Request<B>) -> Option<Response> {
-        let refuse = |detail| Some(Problem::new(StatusCode::FORBIDDEN, detail).into_response());
+    pub(super) fn intercept<B>(&self, request: &Request<B>) -> Option<Result<Response, Problem>> {
+        let refuse = |detail| Some(Err(Problem::new(StatusCode::FORBIDDEN, detail)));
         if self.hosts.as_ref().zip(host(request)).is_some_and(|(own, host)| !is_own(host, own)) {
             return refuse(
                 "a server without users answers only to localhost; \
@@ -35,7 +35,7 @@ impl Origins {
             );
         }
         if self.listed(request).is_some() {
-            return preflight(request);
+            return preflight(request).map(Ok);
         }
         let reads = request.method().is_safe() || request.method() == "PROPFIND";
         if !reads && is_cross_origin(request) {

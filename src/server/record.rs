@@ -23,6 +23,10 @@ const MAX_ID_BYTES: usize = 64;
 /// nginx's number for a request whose client left before the answer.
 const UNANSWERED: u16 = 499;
 
+/// In a response's extensions: the operation, where the verb and the path do not tell it.
+#[derive(Clone)]
+pub(super) struct OperationName(pub &'static str);
+
 /// How a request's body fared.
 #[derive(Default)]
 pub(super) struct Received {
@@ -40,6 +44,7 @@ pub(super) struct Record {
     uri: Uri,
     status: Option<StatusCode>,
     user: Option<Arc<str>>,
+    operation: Option<&'static str>,
     /// `None` for a request without a body.
     pub received: Option<Arc<Received>>,
     pub sent: u64,
@@ -61,6 +66,7 @@ impl Record {
             uri: request.uri().clone(),
             status: None,
             user: None,
+            operation: None,
             received: None,
             sent: 0,
             stream_slot: None,
@@ -70,6 +76,7 @@ impl Record {
     pub fn answer(&mut self, response: &mut Response) {
         self.status = Some(response.status());
         self.user = response.extensions_mut().remove().map(|UserName(name)| name);
+        self.operation = response.extensions_mut().remove().map(|OperationName(name)| name);
         response.headers_mut().insert(REQUEST_ID, self.id.clone());
     }
 
@@ -80,6 +87,7 @@ impl Record {
             user = self.user.as_deref(),
             method = self.method.as_str(),
             path = &*redact(self.uri.path()),
+            op = self.operation,
             status = status.as_u16(),
             received = self.received.as_ref().map_or(0, |body| body.bytes.load(Relaxed)),
             sent = self.sent,

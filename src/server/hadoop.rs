@@ -1,0 +1,83 @@
+//! The WebHDFS port: letting a request in, and handing it to its operation.
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    body::Body,
+    extract::{Request, State},
+    http::{HeaderValue, header, request::Parts},
+    response::Response,
+};
+use tower_http::catch_panic::CatchPanicLayer;
+
+use super::{
+    Protocol, Site,
+    entrance::{Entrance, Visit},
+    record::{OperationName, REQUEST_ID},
+};
+use crate::{
+    access::redact,
+    http::Problem,
+    webhdfs::{self, Operation, Parameters},
+};
+
+#[derive(Clone)]
+struct Port {
+    site: Arc<Site>,
+    secure: bool,
+}
+
+impl Protocol {
+    pub(crate) fn webhdfs(site: Arc<Site>, secure: bool) -> Self {
+        let router = Router::new().fallback(answer).layer(CatchPanicLayer::new());
+        Self { router: router.with_state(Port { site, secure }), refuse: webhdfs::render }
+    }
+}
+
+async fn answer(State(port): State<Port>, request: Request) -> Response {
+    let (parts, body) = request.into_parts();
+    let (method, uri) = (parts.method.clone(), parts.uri.clone());
+    let id = parts.headers.get(REQUEST_ID).cloned();
+    let (mut visit, mut op) = (Visit::new(&port.site), None);
+    let answer = dispatch(&port, &mut visit, &mut op, parts, body).await;
+    let mut response = answer.unwrap_or_else(|problem| {
+        let detail = problem.detail().to_owned();
+        let response = webhdfs::render(visit.explain(problem));
+        if response.status().is_server_error() {
+            let (status, path) = (response.status().as_u16(), &*redact(uri.path()));
+            let request_id = id.as_ref().and_then(|id| id.to_str().ok());
+            tracing::error!(request_id, %method, path, op, status, detail, "request failed");
+        }
+        response
+    });
+    visit.sign(&mut response);
+    if let Some(name) = op {
+        response.extensions_mut().insert(OperationName(name));
+    }
+    // A URL or an answer may hold a token.
+    let caching = HeaderValue::from_static("no-store, no-transform");
+    response.headers_mut().insert(header::CACHE_CONTROL, caching);
+    response
+}
+
+async fn dispatch(
+    Port { site, secure }: &Port,
+    visit: &mut Visit,
+    op: &mut Option<&'static str>,
+    mut parts: Parts,
+    body: Body,
+) -> Result<Response, Problem> {
+    let path = webhdfs::locate(parts.uri.path())?;
+    let parameters = Parameters::parse(parts.uri.query())?;
+    let operation = Operation::find(&parts.method, &parameters)?;
+    *op = Some(operation.name);
+    // A browser sends the main port's cookies to every port of the host.
+    parts.headers.remove(header::COOKIE);
+    if let Some(token) = webhdfs::authorization(&parameters)? {
+        parts.headers.entry(header::AUTHORIZATION).or_insert(token);
+    }
+    let call = visit.enter(site, Entrance::Front, path, &[], parts).await?;
+    let has_users = site.access.has_users();
+    operation.run(webhdfs::Request { call, parameters, secure: *secure, has_users }, body).await
+}

@@ -1,0 +1,103 @@
+//! Times, owner and permission. What an entry has no field for is kept among its attributes.
+
+use std::time::{Duration, SystemTime};
+
+use axum::response::Response;
+
+use super::{Answer, Parameters, Request, boolean, tree::find};
+use crate::{
+    Entry, ErrorKind, Patch, Tags,
+    access::Rights,
+    http::{Call, Problem},
+    service::limits::MAX_UNIX_SECONDS,
+};
+
+/// In octal.
+const PERMISSION: &str = "hadoop.permission";
+/// In milliseconds since 1970.
+const ACCESS_TIME: &str = "hadoop.access_time";
+
+pub(super) fn permission(entry: &Entry) -> u16 {
+    let stored = entry.attributes.get(PERMISSION).and_then(|text| parse_permission(text));
+    stored.unwrap_or(if entry.directory { 0o755 } else { 0o644 })
+}
+
+pub(super) fn access_time(entry: &Entry) -> Option<u64> {
+    parse_time(entry.attributes.get(ACCESS_TIME)?)
+}
+
+fn parse_permission(text: &str) -> Option<u16> {
+    u16::from_str_radix(text, 8).ok().filter(|&bits| bits <= 0o1777)
+}
+
+fn parse_time(text: &str) -> Option<u64> {
+    text.parse().ok().filter(|millis| millis / 1000 <= MAX_UNIX_SECONDS)
+}
+
+pub(super) fn stated_permission(parameters: &Parameters) -> Result<Option<u16>, Problem> {
+    parameters.parsed("permission", "an octal number from 0 to 1777", parse_permission)
+}
+
+fn permitting(bits: Option<u16>) -> Patch {
+    let attribute = (PERMISSION.to_owned(), bits.map(|bits| format!("{bits:o}")));
+    Patch { attributes: [attribute].into(), ..Patch::default() }
+}
+
+/// Gives what was just written its permission. The usual one costs no second commit.
+pub(super) async fn permit_new(call: &Call, entry: &Entry, bits: Option<u16>) -> crate::Result<()> {
+    if bits.is_none_or(|bits| bits == permission(entry)) {
+        return Ok(());
+    }
+    let mut patch = permitting(bits);
+    patch.conditions.if_match = Some(Tags::OneOf(vec![entry.etag.clone()]));
+    call.files.update(&call.path, patch).await.map(drop).or_else(|error| match error.kind() {
+        // The write itself stands. Another has followed it, or the caller may only add files.
+        ErrorKind::NotFound
+        | ErrorKind::PreconditionFailed
+        | ErrorKind::Locked
+        | ErrorKind::Denied => Ok(()),
+        _ => Err(error),
+    })
+}
+
+pub(super) async fn set_permission(Request { call, parameters, .. }: &Request) -> Answer {
+    update(call, permitting(stated_permission(parameters)?)).await
+}
+
+pub(super) async fn set_owner(Request { call, parameters, .. }: &Request) -> Answer {
+    let label = |name| parameters.text(name).map(|text| text.map(|text| Some(text.to_owned())));
+    let (owner, group) = (label("owner")?, label("group")?);
+    if owner.is_none() && group.is_none() {
+        return Err(Problem::bad_request("SETOWNER takes an owner, a group, or both"));
+    }
+    update(call, Patch { owner, group, ..Patch::default() }).await
+}
+
+pub(super) async fn set_times(Request { call, parameters, .. }: &Request) -> Answer {
+    let time = |name| {
+        let wanted = "milliseconds from 1970 to 9999, or -1 for no change";
+        let parse = |text: &str| if text == "-1" { Some(None) } else { parse_time(text).map(Some) };
+        parameters.parsed(name, wanted, parse).map(Option::flatten)
+    };
+    let modified = time("modificationtime")?.map(Duration::from_millis);
+    let accessed = time("accesstime")?.map(|time| (ACCESS_TIME.to_owned(), Some(time.to_string())));
+    let patch = Patch {
+        modified: modified.map(|span| SystemTime::UNIX_EPOCH + span),
+        attributes: accessed.into_iter().collect(),
+        ..Patch::default()
+    };
+    update(call, patch).await
+}
+
+/// The store decides on copies. Hadoop lets a file system ignore the wish, and jobs fail on a refusal.
+pub(super) async fn set_replication(request: &Request) -> Answer {
+    let Request { call, parameters, .. } = request;
+    parameters.count::<u16>("replication")?;
+    request.require(Rights::WRITE)?;
+    boolean(find(call, &call.path).await?.is_some_and(|entry| !entry.directory))
+}
+
+async fn update(call: &Call, patch: Patch) -> Answer {
+    call.files.update(&call.path, patch).await?;
+    Ok(Response::default())
+}

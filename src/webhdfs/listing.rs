@@ -1,0 +1,91 @@
+//! Listings: whole and streamed, or in batches.
+
+use axum::body::Body;
+use bytes::Bytes;
+use futures_util::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+
+use super::{Answer, Request, json_body, status::FileStatus};
+use crate::{Entry, ListOptions, Listing, Result, http::Call, service::Name};
+
+const BATCH_ENTRIES: usize = 1000;
+const PIECE_BYTES: usize = 64 << 10;
+const OPENING: &[u8] = br#"{"FileStatuses":{"FileStatus":["#;
+const CLOSING: &[u8] = b"]}}";
+
+/// A listing on its way into JSON.
+struct Statuses {
+    entries: BoxStream<'static, Result<Entry>>,
+    /// A file is listed as itself, with no name.
+    of_file: bool,
+    written: usize,
+}
+
+impl Statuses {
+    async fn of(call: &Call, options: ListOptions) -> Result<Self> {
+        let Listing { folder, entries } = call.files.list(&call.path, options).await?;
+        let of_file = !folder.directory;
+        let entries = if of_file { stream::iter([Ok(folder)]).boxed() } else { entries };
+        Ok(Self { entries, of_file, written: 0 })
+    }
+
+    /// `false` if no entry is left.
+    async fn write_next(&mut self, text: &mut Vec<u8>) -> Result<bool> {
+        let Some(entry) = self.entries.try_next().await? else { return Ok(false) };
+        if self.written > 0 {
+            text.push(b',');
+        }
+        self.written += 1;
+        let status = FileStatus::new(&entry, if self.of_file { "" } else { entry.path.name() });
+        serde_json::to_writer(text, &status).expect("a status is plain data");
+        Ok(true)
+    }
+
+    /// Fills `text`, and comes back with it unless that was the end.
+    async fn piece(mut self, mut text: Vec<u8>) -> Result<(Bytes, Option<Self>)> {
+        while text.len() < PIECE_BYTES {
+            if !self.write_next(&mut text).await? {
+                text.extend(CLOSING);
+                return Ok((text.into(), None));
+            }
+        }
+        Ok((text.into(), Some(self)))
+    }
+}
+
+/// An early fault gets its status. A later one breaks the connection, with the JSON unfinished.
+pub(super) async fn whole(Request { call, .. }: &Request) -> Answer {
+    let statuses = Statuses::of(call, ListOptions::default()).await?;
+    let (first, rest) = statuses.piece(OPENING.into()).await?;
+    if rest.is_none() {
+        return Ok(json_body(first));
+    }
+    let path = call.path.clone();
+    let rest = stream::try_unfold(rest, |rest| async move {
+        match rest {
+            Some(statuses) => statuses.piece(Vec::new()).await.map(Some),
+            None => Ok(None),
+        }
+    });
+    let rest = rest.inspect_err(move |error| tracing::error!(?path, %error, "listing broke off"));
+    Ok(json_body(Body::from_stream(stream::iter([Ok(first)]).chain(rest))))
+}
+
+pub(super) async fn batch(Request { call, parameters, .. }: &Request) -> Answer {
+    let after = parameters.parsed("startafter", "a name", |name| Name::new(name).ok())?;
+    let options = ListOptions {
+        after: after.map(|name| call.path.child(name)),
+        size_hint: Some(BATCH_ENTRIES + 1),
+        ..ListOptions::default()
+    };
+    let mut statuses = Statuses::of(call, options).await?;
+    let mut text = [br#"{"DirectoryListing":{"partialListing":"#, OPENING].concat();
+    while statuses.written < BATCH_ENTRIES && statuses.write_next(&mut text).await? {}
+    // Clients ask only whether any remain.
+    let more = statuses.written == BATCH_ENTRIES && statuses.entries.try_next().await?.is_some();
+    text.extend(CLOSING);
+    text.extend(format!(r#","remainingEntries":{}}}}}"#, u8::from(more)).as_bytes());
+    Ok(json_body(text))
+}

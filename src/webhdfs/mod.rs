@@ -1,0 +1,84 @@
+//! WebHDFS, Hadoop's file system over HTTP.
+
+mod checksum;
+mod exceptions;
+mod labels;
+mod listing;
+mod operations;
+mod parameters;
+mod read;
+mod redirect;
+mod rename;
+mod session;
+mod status;
+mod token;
+mod tree;
+mod write;
+
+use axum::{
+    http::{HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use serde_json::{Value, json};
+
+pub(crate) use self::{
+    exceptions::render, operations::Operation, parameters::Parameters, token::authorization,
+};
+use crate::{
+    Error, ErrorKind, Path,
+    access::Rights,
+    http::{BasePath, Call, Place, Problem},
+};
+
+const PREFIX: &str = "/webhdfs/v1";
+/// HDFS's default. Files have no blocks here, but jobs split their input by this size.
+const BLOCK_BYTES: u64 = 128 << 20;
+
+type Answer = Result<Response, Problem>;
+
+/// One request, without its body.
+pub(crate) struct Request {
+    pub call: Call,
+    pub parameters: Parameters,
+    /// Whether it came over TLS.
+    pub secure: bool,
+    pub has_users: bool,
+}
+
+impl Request {
+    /// For an answer that makes no change, and so would not meet the file system's own check.
+    fn require(&self, rights: Rights) -> crate::Result<()> {
+        let Call { caller, path, .. } = &self.call;
+        if caller.rights(path).include(rights) {
+            return Ok(());
+        }
+        let message = format!("that takes the {} grant on {path}", rights.grant());
+        Err(Error::new(ErrorKind::Denied, message))
+    }
+}
+
+/// The file that the path of a URL names.
+pub(crate) fn locate(url_path: &str) -> Result<Path, Problem> {
+    let below = url_path.strip_prefix(PREFIX).filter(|it| it.is_empty() || it.starts_with('/'));
+    let below = below.ok_or_else(|| {
+        let detail = format!("this port speaks only WebHDFS, below {PREFIX}/");
+        Problem::new(StatusCode::NOT_FOUND, detail)
+    })?;
+    // The other protocols could not reach what had a reserved name.
+    match BasePath::default().locate(below)? {
+        Place::File(path) => Ok(path),
+        _ => Err(Problem::bad_request("at the top, the name - is reserved for the server")),
+    }
+}
+
+fn json_body(body: impl IntoResponse) -> Response {
+    ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], body).into_response()
+}
+
+fn reply(value: Value) -> Answer {
+    Ok(json_body(value.to_string()))
+}
+
+fn boolean(value: bool) -> Answer {
+    reply(json!({ "boolean": value }))
+}

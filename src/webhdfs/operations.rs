@@ -1,0 +1,83 @@
+//! Every operation, and the verb that it takes.
+
+use axum::{body::Body, http::Method};
+use futures_util::future::BoxFuture;
+
+use super::{
+    Answer, Parameters, Request, checksum, exceptions::unsupported, labels, listing, read, rename,
+    session, status, token, tree, write,
+};
+use crate::http::Problem;
+
+type Handler = fn(&Request, Body) -> BoxFuture<'_, Answer>;
+
+/// What `op` names.
+pub(crate) struct Operation {
+    pub name: &'static str,
+    method: &'static str,
+    handler: Handler,
+}
+
+const OPERATIONS: &[Operation] = &[
+    op("GET", "GETFILESTATUS", |it, _| Box::pin(status::of_file(it))),
+    op("GET", "GETFILELINKSTATUS", |it, _| Box::pin(status::of_file(it))),
+    op("GET", "LISTSTATUS", |it, _| Box::pin(listing::whole(it))),
+    op("GET", "LISTSTATUS_BATCH", |it, _| Box::pin(listing::batch(it))),
+    op("GET", "GETCONTENTSUMMARY", |it, _| Box::pin(status::content_summary(it))),
+    op("GET", "GETQUOTAUSAGE", |it, _| Box::pin(status::quota_usage(it))),
+    op("GET", "OPEN", |it, _| Box::pin(read::open(it))),
+    op("GET", "GETFILEBLOCKLOCATIONS", |it, _| Box::pin(read::block_locations(it))),
+    op("GET", "GETFILECHECKSUM", |it, _| Box::pin(checksum::of_file(it))),
+    op("GET", "CHECKACCESS", |it, _| Box::pin(session::check_access(it))),
+    op("GET", "GETHOMEDIRECTORY", |it, _| Box::pin(async { session::home_directory(it) })),
+    op("GET", "GETTRASHROOT", |it, _| Box::pin(async { session::trash_root(it) })),
+    op("GET", "GETSERVERDEFAULTS", |_, _| Box::pin(async { session::server_defaults() })),
+    op("GET", "GETDELEGATIONTOKEN", |it, _| Box::pin(async { token::issue(it) })),
+    op("PUT", "CREATE", |it, body| Box::pin(write::create(it, body))),
+    op("POST", "APPEND", |it, body| Box::pin(write::append(it, body))),
+    op("PUT", "MKDIRS", |it, _| Box::pin(tree::mkdirs(it))),
+    op("PUT", "RENAME", |it, _| Box::pin(rename::rename(it))),
+    op("DELETE", "DELETE", |it, _| Box::pin(tree::delete(it))),
+    op("PUT", "SETTIMES", |it, _| Box::pin(labels::set_times(it))),
+    op("PUT", "SETOWNER", |it, _| Box::pin(labels::set_owner(it))),
+    op("PUT", "SETPERMISSION", |it, _| Box::pin(labels::set_permission(it))),
+    op("PUT", "SETREPLICATION", |it, _| Box::pin(labels::set_replication(it))),
+];
+
+/// The rest of Hadoop 3.5's operations.
+const UNSUPPORTED: &str = "CONCAT TRUNCATE CREATESYMLINK GETLINKTARGET GET_BLOCK_LOCATIONS \
+    GETSTATUS GETTRASHROOTS SETQUOTA SETQUOTABYSTORAGETYPE \
+    RENEWDELEGATIONTOKEN CANCELDELEGATIONTOKEN \
+    GETACLSTATUS SETACL MODIFYACLENTRIES REMOVEACLENTRIES REMOVEDEFAULTACL REMOVEACL \
+    GETXATTRS LISTXATTRS SETXATTR REMOVEXATTR \
+    ALLOWSNAPSHOT DISALLOWSNAPSHOT CREATESNAPSHOT RENAMESNAPSHOT DELETESNAPSHOT GETSNAPSHOTLIST \
+    GETSNAPSHOTDIFF GETSNAPSHOTDIFFLISTING GETSNAPSHOTTABLEDIRECTORYLIST \
+    GETALLSTORAGEPOLICY GETSTORAGEPOLICY SETSTORAGEPOLICY UNSETSTORAGEPOLICY SATISFYSTORAGEPOLICY \
+    GETECPOLICY GETECPOLICIES GETECCODECS SETECPOLICY UNSETECPOLICY ENABLEECPOLICY DISABLEECPOLICY";
+
+const fn op(method: &'static str, name: &'static str, handler: Handler) -> Operation {
+    Operation { name, method, handler }
+}
+
+impl Operation {
+    /// The verb must fit, since another site's page can make a browser send any GET.
+    pub(crate) fn find(method: &Method, parameters: &Parameters) -> Result<&'static Self, Problem> {
+        let name = parameters.text("op")?.unwrap_or_default().to_ascii_uppercase();
+        match OPERATIONS.iter().find(|operation| operation.name == name) {
+            Some(operation) if method == operation.method => Ok(operation),
+            Some(Self { method: proper, .. }) => {
+                Err(Problem::bad_request(format!("{name} takes {proper}, not {method}")))
+            }
+            None if UNSUPPORTED.split(' ').any(|known| known == name) => Err(unsupported(&name)),
+            None => {
+                let names: Vec<_> = OPERATIONS.iter().map(|operation| operation.name).collect();
+                Err(parameters.invalid("op", &format!("one of {}", names.join(", "))))
+            }
+        }
+    }
+
+    pub(crate) async fn run(&self, request: Request, body: Body) -> Answer {
+        session::refuse_impersonation(&request)?;
+        (self.handler)(&request, body).await
+    }
+}

@@ -1,0 +1,48 @@
+//! Content moves in a second request, which in HDFS goes to a data node and here to any replica.
+
+use axum::{
+    http::{StatusCode, header, uri::Authority},
+    response::IntoResponse,
+};
+use serde_json::json;
+
+use super::{Answer, PREFIX, Request, reply};
+use crate::http::{BasePath, Call, Problem, percent_encode};
+
+/// The second step has `data=true`, as with Hadoop's HttpFS gateway.
+pub(super) fn is_first_step(request: &Request) -> Result<bool, Problem> {
+    Ok(!request.parameters.flag("data")?)
+}
+
+/// The URL keeps all parameters, a token too, since not every client adds its own again.
+pub(super) fn to_second_step(request: &Request, etag: Option<&str>) -> Answer {
+    let Request { call, parameters, secure, .. } = request;
+    let https = forwarded(call, "x-forwarded-proto")
+        .map_or(*secure, |scheme| scheme.eq_ignore_ascii_case("https"));
+    let location = format!(
+        "{}://{}{PREFIX}{}?{}{}data=true",
+        if https { "https" } else { "http" },
+        authority(call)?,
+        BasePath::default().href(&call.path, false),
+        parameters.encode_without(&["data", "noredirect", "etag"]),
+        etag.map(|etag| format!("etag={}&", percent_encode(etag))).unwrap_or_default(),
+    );
+    if parameters.flag("noredirect")? {
+        return reply(json!({ "Location": location }));
+    }
+    Ok((StatusCode::TEMPORARY_REDIRECT, [(header::LOCATION, location)]).into_response())
+}
+
+/// The host and port by which the client reached us.
+pub(super) fn authority(call: &Call) -> Result<Authority, Problem> {
+    let direct = call.parts.uri.authority().map(Authority::as_str).or(call.header(header::HOST)?);
+    let text = forwarded(call, "x-forwarded-host").or(direct).filter(|text| !text.contains('@'));
+    text.and_then(|text| text.parse().ok()).ok_or_else(|| {
+        Problem::bad_request("Host, or X-Forwarded-Host, must name the server's host and port")
+    })
+}
+
+/// The first value is from the proxy that is nearest to the client.
+fn forwarded<'a>(call: &'a Call, name: &str) -> Option<&'a str> {
+    call.parts.headers.get(name)?.to_str().ok()?.split(',').next().map(str::trim)
+}

@@ -1,0 +1,82 @@
+//! What Hadoop is told of an entry, and of a subtree.
+
+use std::time::SystemTime;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Answer, BLOCK_BYTES, Request, labels, reply};
+use crate::{Entry, Summary};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct FileStatus<'a> {
+    path_suffix: &'a str,
+    r#type: &'static str,
+    length: u64,
+    modification_time: u64,
+    access_time: u64,
+    owner: &'a str,
+    group: &'a str,
+    permission: String,
+    replication: u8,
+    block_size: u64,
+    file_id: u64,
+}
+
+impl<'a> FileStatus<'a> {
+    /// `path_suffix` leads from the request's path to the entry.
+    pub(super) fn new(entry: &'a Entry, path_suffix: &'a str) -> Self {
+        let since_epoch = entry.modified.duration_since(SystemTime::UNIX_EPOCH);
+        let modification_time = since_epoch.unwrap_or_default().as_millis() as u64;
+        Self {
+            path_suffix,
+            r#type: if entry.directory { "DIRECTORY" } else { "FILE" },
+            length: entry.size,
+            modification_time,
+            access_time: labels::access_time(entry).unwrap_or(modification_time),
+            owner: entry.owner.as_deref().unwrap_or("nobody"),
+            group: entry.group.as_deref().unwrap_or("nogroup"),
+            permission: format!("{:o}", labels::permission(entry)),
+            replication: u8::from(!entry.directory),
+            block_size: if entry.directory { 0 } else { BLOCK_BYTES },
+            // Java's long is signed.
+            file_id: entry.id.as_u64_pair().0 >> 1,
+        }
+    }
+}
+
+pub(super) async fn of_file(Request { call, .. }: &Request) -> Answer {
+    let entry = call.files.stat(&call.path).await?;
+    reply(json!({ "FileStatus": FileStatus::new(&entry, "") }))
+}
+
+pub(super) async fn content_summary(request: &Request) -> Answer {
+    let Summary { files, directories, bytes } = totals(request).await?;
+    reply(json!({ "ContentSummary": {
+        "directoryCount": directories,
+        "fileCount": files,
+        "length": bytes,
+        "spaceConsumed": bytes,
+        "quota": -1,
+        "spaceQuota": -1,
+    }}))
+}
+
+pub(super) async fn quota_usage(request: &Request) -> Answer {
+    let Summary { files, directories, bytes } = totals(request).await?;
+    reply(json!({ "QuotaUsage": {
+        "fileAndDirectoryCount": files + directories,
+        "spaceConsumed": bytes,
+        "quota": -1,
+        "spaceQuota": -1,
+    }}))
+}
+
+/// Hadoop counts the folder itself too.
+async fn totals(Request { call, .. }: &Request) -> crate::Result<Summary> {
+    let top = call.files.stat(&call.path).await?;
+    let mut totals = call.files.summary(&call.path).await?;
+    totals.directories += u64::from(top.directory);
+    Ok(totals)
+}

@@ -1,0 +1,34 @@
+<!-- What tests/hadoop/install fetches. Nothing is built with Maven. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>cassdav</groupId><artifactId>hadoop</artifactId><version>0</version>
+  <properties><hadoop>3.5.0</hadoop></properties>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.hadoop</groupId><artifactId>hadoop-common</artifactId><version>${hadoop}</version>
+      <!-- Large, and only for Hadoop's servers. -->
+      <exclusions>
+        <exclusion><groupId>io.netty</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>org.apache.curator</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>org.apache.kerby</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>org.apache.zookeeper</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>org.bouncycastle</groupId><artifactId>*</artifactId></exclusion>
+      </exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.hadoop</groupId><artifactId>hadoop-common</artifactId><version>${hadoop}</version>
+      <classifier>tests</classifier>
+      <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.hadoop</groupId><artifactId>hadoop-hdfs-client</artifactId><version>${hadoop}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.junit.platform</groupId><artifactId>junit-platform-console-standalone</artifactId>
+      <version>1.13.3</version>
+    </dependency>
+    <dependency>
+      <groupId>org.assertj</groupId><artifactId>assertj-core</artifactId><version>3.12.2</version>
+    </dependency>
+  </dependencies>
+</project>
