@@ -71,6 +71,10 @@ service:
   port: 8080
   annotations: {}
 
+webhdfs:
+  # Serves Hadoop's clients on port 9870 of the same Service.
+  enabled: false
+
 ingress:
   enabled: false
   className: ""

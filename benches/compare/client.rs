@@ -16,18 +16,29 @@ pub struct Connection {
     received: BytesMut,
     /// Sent with each GET. Each ends in CRLF.
     pub get_headers: &'static str,
+    /// Whether [`Self::put`] and [`Self::get`] speak WebHDFS.
+    pub webhdfs: bool,
+    /// Of the last response that had one.
+    location: String,
 }
 
 impl Connection {
     pub async fn open(address: SocketAddr) -> Result<Self> {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
-        Ok(Self { socket, received: BytesMut::new(), get_headers: "" })
+        Ok(Self {
+            socket,
+            received: BytesMut::new(),
+            get_headers: "",
+            webhdfs: false,
+            location: String::new(),
+        })
     }
 
     /// Uploads `length` bytes of [`content`] from `offset` on.
     pub async fn put(&mut self, path: &str, offset: usize, length: usize) -> Result {
-        let mut head = head("PUT", path, "", length);
+        let target = if self.webhdfs { &self.begin_create(path).await? } else { path };
+        let mut head = head("PUT", target, "", length);
         for piece in pieces(offset, length) {
             let sent =
                 self.socket.write_vectored(&[head.as_bytes(), piece].map(IoSlice::new)).await?;
@@ -39,9 +50,19 @@ impl Connection {
         check_status("PUT", path, self.response(|_| ()).await?)
     }
 
+    /// The first step of a WebHDFS upload. Gives the target of the second.
+    async fn begin_create(&mut self, path: &str) -> Result<String> {
+        let target = format!("/webhdfs/v1{path}?op=CREATE&overwrite=true");
+        self.socket.write_all(head("PUT", &target, "", 0).as_bytes()).await?;
+        let status = self.response(|_| ()).await?;
+        let second = self.location.strip_prefix("http://localhost").filter(|_| status == 307);
+        Ok(second.ok_or_else(|| format!("PUT {target} was answered {status}"))?.into())
+    }
+
     /// Downloads a file, and checks that it is what [`Self::put`] sent.
     pub async fn get(&mut self, path: &str, offset: usize, length: usize) -> Result {
-        self.socket.write_all(head("GET", path, self.get_headers, 0).as_bytes()).await?;
+        let target = if self.webhdfs { &format!("/webhdfs/v1{path}?op=OPEN") } else { path };
+        self.socket.write_all(head("GET", target, self.get_headers, 0).as_bytes()).await?;
         let (mut seen, mut same) = (0, true);
         let compare = |bytes: &[u8]| {
             for piece in bytes.chunks(PIECE_BYTES) {
@@ -77,6 +98,9 @@ impl Connection {
                     |name| response.headers.iter().find(|h| h.name.eq_ignore_ascii_case(name));
                 let length = header("content-length").map_or(&b"0"[..], |header| header.value);
                 let length: usize = str::from_utf8(length)?.parse()?;
+                if let Some(location) = header("location") {
+                    self.location = str::from_utf8(location.value)?.into();
+                }
                 let head = (response.code, length, header("transfer-encoding").is_some());
                 self.received.advance(end);
                 break head;

@@ -92,14 +92,16 @@ async fn measure(store: Store, folder: &Path, options: &Options) -> Result {
             (url, vec![cassandra.pid()?], options.warm_up)
         }
     };
-    let cassdav = Server::cassdav(&folder.join("cassdav"), &url).await?;
+    let (cassdav, webhdfs) = Server::cassdav(&folder.join("cassdav"), &url).await?;
     contenders.insert(Who::Cassdav, Box::new(WebDav::new(cassdav.address, sizes)));
+    let hadoop = WebDav::new(cassdav.address, sizes).with_content_by_webhdfs(webhdfs);
+    contenders.insert(Who::Webhdfs, Box::new(hadoop));
     pids.push(cassdav.pid());
 
     report::heading(store, options.rounds);
     for row in options.rows.as_deref().unwrap_or(Row::value_variants()) {
         let baselines = row.baselines(store);
-        let mut runs = vec![(&contenders[&Who::Cassdav], row.work())];
+        let mut runs = vec![(&contenders[&row.who()], row.work())];
         runs.extend(baselines.iter().map(|baseline| (&contenders[&baseline.who], baseline.work)));
 
         let warm = Instant::now() + warm_up;

@@ -19,7 +19,7 @@ pub fn row(row: Row, sizes: Sizes, ours: &[Sample], baseline: &Baseline, theirs:
         "| {} | {} | {}: {} | {ratio:.2}x ({least:.2} to {most:.2}) | {}x, {} |",
         row.title(sizes),
         figures(row.work(), sizes, ours),
-        baseline.title(),
+        baseline.title(row),
         figures(baseline.work, sizes, theirs),
         baseline.target,
         verdict(ratio >= baseline.target),

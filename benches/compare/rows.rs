@@ -17,6 +17,8 @@ pub enum Store {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Who {
     Cassdav,
+    /// cassdav, on its WebHDFS port.
+    Webhdfs,
     Disk,
     Nginx,
     Driver,
@@ -33,6 +35,10 @@ pub enum Row {
     CopyLarge,
     MoveFolder,
     DeleteFolder,
+    WebhdfsPutLarge,
+    WebhdfsGetLarge,
+    WebhdfsPutSmall,
+    WebhdfsGetSmall,
 }
 
 pub struct Baseline {
@@ -43,6 +49,21 @@ pub struct Baseline {
 }
 
 impl Row {
+    pub fn who(self) -> Who {
+        if self.in_rest() == self { Who::Cassdav } else { Who::Webhdfs }
+    }
+
+    /// The row that does the same work on the main port.
+    fn in_rest(self) -> Self {
+        match self {
+            Self::WebhdfsPutLarge => Self::PutLarge,
+            Self::WebhdfsGetLarge => Self::GetLarge,
+            Self::WebhdfsPutSmall => Self::PutSmall,
+            Self::WebhdfsGetSmall => Self::GetSmall,
+            _ => self,
+        }
+    }
+
     pub fn work(self) -> Work {
         match self {
             Self::PutLarge => Work::PutLarge,
@@ -54,6 +75,10 @@ impl Row {
             Self::CopyLarge => Work::Copy(LargeFile),
             Self::MoveFolder => Work::Move(Folder),
             Self::DeleteFolder => Work::Delete(Folder),
+            Self::WebhdfsPutLarge
+            | Self::WebhdfsGetLarge
+            | Self::WebhdfsPutSmall
+            | Self::WebhdfsGetSmall => self.in_rest().work(),
         }
     }
 
@@ -77,6 +102,12 @@ impl Row {
             Self::CopyLarge => vec![one_small_file(Work::Copy(SmallFile))],
             Self::MoveFolder => vec![one_small_file(Work::Move(SmallFile))],
             Self::DeleteFolder => vec![one_small_file(Work::Delete(SmallFile))],
+            Self::WebhdfsPutLarge
+            | Self::WebhdfsGetLarge
+            | Self::WebhdfsPutSmall
+            | Self::WebhdfsGetSmall => {
+                vec![Baseline { who: Who::Cassdav, work: self.work(), target: 0.9 }]
+            }
         }
     }
 
@@ -94,15 +125,23 @@ impl Row {
             Self::CopyLarge => format!("COPY of {large_mib} MiB"),
             Self::MoveFolder => format!("MOVE of a folder of {files} files"),
             Self::DeleteFolder => format!("DELETE of a folder of {files} files"),
+            Self::WebhdfsPutLarge
+            | Self::WebhdfsGetLarge
+            | Self::WebhdfsPutSmall
+            | Self::WebhdfsGetSmall => {
+                format!("{}, by WebHDFS", self.in_rest().title(sizes))
+            }
         }
     }
 }
 
 impl Baseline {
-    pub fn title(&self) -> &'static str {
+    pub fn title(&self, row: Row) -> &'static str {
         match self.who {
+            Who::Cassdav if row.who() == Who::Webhdfs => "REST",
             Who::Cassdav if self.work == Work::GetSmall => "anonymous",
             Who::Cassdav => "one small file",
+            Who::Webhdfs => "WebHDFS",
             Who::Disk => "write and fsync",
             Who::Nginx => "nginx",
             Who::Driver => "bare driver",

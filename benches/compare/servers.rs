@@ -22,8 +22,9 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn cassdav(folder: &Path, store: &str) -> Result<Self> {
-        let address = free_address()?;
+    /// Comes with the address of its WebHDFS port.
+    pub async fn cassdav(folder: &Path, store: &str) -> Result<(Self, SocketAddr)> {
+        let [address, webhdfs] = free_addresses()?;
         let mut command = Command::new(env!("CARGO_BIN_EXE_cassdav"));
         command.args(["serve", "--listen", &address.to_string(), "--store", store]).env_clear();
         fs::create_dir_all(folder)?;
@@ -31,7 +32,8 @@ impl Server {
         command.args(["--users", "users.toml", "--admin-password", "benchmark"]);
         // As for nginx.
         command.args(["--access-log", "false"]);
-        Self::start(command, folder, address).await
+        command.args(["--webhdfs-listen", &webhdfs.to_string()]);
+        Ok((Self::start(command, folder, address).await?, webhdfs))
     }
 
     /// Set up as Debian ships it, but with no access log and no limit to a connection's requests.
@@ -41,7 +43,7 @@ impl Server {
         let needs =
             [format!("{PROGRAM}=nginx-light"), format!("{MODULE}=libnginx-mod-http-dav-ext")];
         output(script("need").args(needs))?;
-        let address = free_address()?;
+        let [address, _] = free_addresses()?;
         let settings = format!(
             "load_module {MODULE};
             daemon off; user root; worker_processes auto; pid pid;
@@ -169,6 +171,7 @@ fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?.trim().into())
 }
 
-fn free_address() -> Result<SocketAddr> {
-    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
+fn free_addresses() -> Result<[SocketAddr; 2]> {
+    let (one, other) = (TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?);
+    Ok([one.local_addr()?, other.local_addr()?])
 }

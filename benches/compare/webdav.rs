@@ -25,6 +25,8 @@ const REPEATS: u32 = 10;
 
 pub struct WebDav {
     address: SocketAddr,
+    /// The port that content goes through instead.
+    webhdfs: Option<SocketAddr>,
     sizes: Sizes,
     folders_made: Cell<usize>,
     large_file: OnceCell<String>,
@@ -35,11 +37,25 @@ pub struct WebDav {
 impl WebDav {
     pub fn new(address: SocketAddr, sizes: Sizes) -> Self {
         let [large_file, working_set, listed] = [(); 3].map(|()| OnceCell::new());
-        Self { address, sizes, folders_made: 0.into(), large_file, working_set, listed }
+        Self {
+            address,
+            webhdfs: None,
+            sizes,
+            folders_made: 0.into(),
+            large_file,
+            working_set,
+            listed,
+        }
+    }
+
+    pub fn with_content_by_webhdfs(self, address: SocketAddr) -> Self {
+        Self { webhdfs: Some(address), ..self }
     }
 
     async fn connect(&self) -> Result<Connection> {
-        Connection::open(self.address).await
+        let mut connection = Connection::open(self.webhdfs.unwrap_or(self.address)).await?;
+        connection.webhdfs = self.webhdfs.is_some();
+        Ok(connection)
     }
 
     async fn connections(&self) -> Result<Vec<Connection>> {
@@ -47,8 +63,10 @@ impl WebDav {
     }
 
     async fn new_folder(&self, parent: &str) -> Result<String> {
-        let folder = format!("{parent}{}/", self.folders_made.replace(self.folders_made.get() + 1));
-        self.connect().await?.call("MKCOL", &folder, "", "").await?;
+        let number = self.folders_made.replace(self.folders_made.get() + 1);
+        // Two contenders share one server.
+        let folder = format!("{parent}{}{number}/", if self.webhdfs.is_some() { "h" } else { "" });
+        Connection::open(self.address).await?.call("MKCOL", &folder, "", "").await?;
         Ok(folder)
     }
 

@@ -60,6 +60,9 @@ spec:
             {{- if include "cassdav.metrics" . }}
             - --metrics-listen=0.0.0.0:9090
             {{- end }}
+            {{- if .Values.webhdfs.enabled }}
+            - --webhdfs-listen=0.0.0.0:9870
+            {{- end }}
             {{- if .Values.auth.usersSecret }}
             - --users=/etc/cassdav/users/users.toml
             {{- end }}
@@ -85,6 +88,9 @@ spec:
             {{- end }}
           ports:
             - {name: files, containerPort: 8080}
+            {{- if .Values.webhdfs.enabled }}
+            - {name: webhdfs, containerPort: 9870}
+            {{- end }}
             {{- if include "cassdav.metrics" . }}
             - {name: metrics, containerPort: 9090}
             {{- end }}

@@ -11,3 +11,6 @@ spec:
     - name: {{ include "cassdav.scheme" . }}
       port: {{ .Values.service.port }}
       targetPort: files
+    {{- if .Values.webhdfs.enabled }}
+    - {name: webhdfs, port: 9870, targetPort: webhdfs}
+    {{- end }}

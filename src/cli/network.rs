@@ -95,11 +95,7 @@ pub(super) struct Options {
 
 impl Options {
     /// The server for `addresses`, unless it would lay the files open by accident.
-    pub(super) fn server(
-        self,
-        addresses: &[SocketAddr],
-        has_users: bool,
-    ) -> Result<Server> {
+    pub(super) fn server(self, addresses: &[SocketAddr], has_users: bool) -> Result<Server> {
         let local_only = !has_users && !self.allow_anonymous;
         let public = addresses.iter().find(|address| !address.ip().to_canonical().is_loopback());
         if let Some(address) = public.filter(|_| local_only) {

@@ -1,11 +1,14 @@
 //! Request bodies.
 
-use axum::{body::Body, http::StatusCode};
+use axum::{
+    body::Body,
+    http::{HeaderValue, StatusCode, header},
+};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 use http_body::Body as _;
 
-use super::Problem;
+use super::{Call, Problem};
 use crate::{ByteStream, Error};
 
 /// A body as content, which ends in an error if the sender breaks off.
@@ -13,6 +16,21 @@ pub(crate) fn byte_stream(body: Body) -> ByteStream {
     body.into_data_stream()
         .map_err(|error| Error::invalid(format!("the body broke off: {error}")))
         .boxed()
+}
+
+/// A compressed body would be stored as it came, and later served as if it were the file.
+pub(crate) fn refuse_codings(call: &Call) -> Result<(), Problem> {
+    let plain = [(header::CONTENT_ENCODING, "identity"), (header::TRANSFER_ENCODING, "chunked")];
+    for (name, plain) in plain {
+        if let Some(coding) = call.header(&name)?
+            && !(coding.is_empty() || coding.eq_ignore_ascii_case(plain))
+        {
+            let detail = format!("{name} is {coding:?}; send the file's own bytes");
+            return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail)
+                .with_header(header::ACCEPT_ENCODING, HeaderValue::from_static("identity")));
+        }
+    }
+    Ok(())
 }
 
 /// A whole body of at most `limit` bytes.

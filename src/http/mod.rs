@@ -17,7 +17,7 @@ use axum::http::{
 
 pub(crate) use self::{
     base::{BasePath, Place, percent_encode},
-    body::{byte_stream, read_body},
+    body::{byte_stream, read_body, refuse_codings},
     download::content_body,
     media::content_type,
     problem::Problem,

@@ -2,7 +2,7 @@
 
 use axum::{
     body::Body,
-    http::{HeaderValue, StatusCode, header},
+    http::{StatusCode, header},
     response::Response,
 };
 use http_body::Body as _;
@@ -11,7 +11,7 @@ use mime_guess::{Mime, mime};
 use super::{acknowledge, digests, modified};
 use crate::{
     AppendOptions, CreateOptions, ErrorKind, Expected,
-    http::{Call, Problem, byte_stream},
+    http::{Call, Problem, byte_stream, refuse_codings},
 };
 
 pub(crate) async fn put(call: Call, body: Body) -> Result<Response, Problem> {
@@ -70,21 +70,6 @@ fn expected(call: &Call, body: &Body) -> Result<Expected, Problem> {
         digests: digests::stated(&call.parts.headers)?,
         waits_for_leave: call.parts.headers.contains_key(header::EXPECT),
     })
-}
-
-/// A compressed body would be stored as it came, and later served as if it were the file.
-fn refuse_codings(call: &Call) -> Result<(), Problem> {
-    let plain = [(header::CONTENT_ENCODING, "identity"), (header::TRANSFER_ENCODING, "chunked")];
-    for (name, plain) in plain {
-        if let Some(coding) = call.header(&name)?
-            && !(coding.is_empty() || coding.eq_ignore_ascii_case(plain))
-        {
-            let detail = format!("{name} is {coding:?}; send the file's own bytes");
-            return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail)
-                .with_header(header::ACCEPT_ENCODING, HeaderValue::from_static("identity")));
-        }
-    }
-    Ok(())
 }
 
 /// Finder sends its bodies in chunks, and their length in a header of its own.

@@ -161,7 +161,8 @@ pub(super) async fn serve(
 ) {
     METRICS.connections.inc();
     let activity = Mutex::new(Activity { version: None, running: 0, last_end: Instant::now() });
-    let connection = Arc::new(Connection { shared, protocol, peer, line: RequestLine::default(), activity });
+    let connection =
+        Arc::new(Connection { shared, protocol, peer, line: RequestLine::default(), activity });
     if let Err(error) = open(connection, stream).await {
         tracing::debug!(%peer, %error, "connection broke off");
     }

@@ -1,6 +1,13 @@
 //! Accepting connections, and ceasing to.
 
-use std::{future::poll_fn, io, net::SocketAddr, sync::Arc, task::{Context, Poll}, time::Duration};
+use std::{
+    future::poll_fn,
+    io,
+    net::SocketAddr,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
 
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},

@@ -16,7 +16,10 @@ mod stall;
 mod table;
 mod tls;
 
-use axum::{Router, response::{IntoResponse, Response}};
+use axum::{
+    Router,
+    response::{IntoResponse, Response},
+};
 
 pub use self::table::ROUTES;
 pub(crate) use self::{

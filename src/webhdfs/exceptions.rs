@@ -27,7 +27,9 @@ fn classify(problem: &Problem) -> (StatusCode, &'static str) {
         (503, _) => return (status, "org.apache.hadoop.ipc.RetriableException"),
         (408 | 500.., _) => return (status, "java.io.IOException"),
         (416, _) => "java.io.EOFException",
-        (403, None | Some(ErrorKind::Denied)) => "org.apache.hadoop.security.AccessControlException",
+        (403, None | Some(ErrorKind::Denied)) => {
+            "org.apache.hadoop.security.AccessControlException"
+        }
         (_, Some(ErrorKind::AlreadyExists | ErrorKind::IsDirectory)) => {
             "org.apache.hadoop.fs.FileAlreadyExistsException"
         }

@@ -8,7 +8,9 @@ use futures_util::{
 };
 
 use super::{Answer, Request, json_body, status::FileStatus};
-use crate::{Entry, ListOptions, Listing, Result, http::Call, service::Name};
+use crate::{
+    Entry, ListOptions, Listing, OpenOptions, Result, access::Rights, http::Call, service::Name,
+};
 
 const BATCH_ENTRIES: usize = 1000;
 const PIECE_BYTES: usize = 64 << 10;
@@ -25,6 +27,10 @@ struct Statuses {
 
 impl Statuses {
     async fn of(call: &Call, options: ListOptions) -> Result<Self> {
+        // A folder for uploads would list as empty, and a job would take that for the truth.
+        if !call.caller.rights(&call.path).include(Rights::VIEW) {
+            call.files.open(&call.path, OpenOptions::default()).await?;
+        }
         let Listing { folder, entries } = call.files.list(&call.path, options).await?;
         let of_file = !folder.directory;
         let entries = if of_file { stream::iter([Ok(folder)]).boxed() } else { entries };

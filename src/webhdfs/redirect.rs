@@ -16,12 +16,10 @@ pub(super) fn is_first_step(request: &Request) -> Result<bool, Problem> {
 
 /// The URL keeps all parameters, a token too, since not every client adds its own again.
 pub(super) fn to_second_step(request: &Request, etag: Option<&str>) -> Answer {
-    let Request { call, parameters, secure, .. } = request;
-    let https = forwarded(call, "x-forwarded-proto")
-        .map_or(*secure, |scheme| scheme.eq_ignore_ascii_case("https"));
+    let Request { call, parameters, .. } = request;
     let location = format!(
         "{}://{}{PREFIX}{}?{}{}data=true",
-        if https { "https" } else { "http" },
+        if is_https(request) { "https" } else { "http" },
         authority(call)?,
         BasePath::default().href(&call.path, false),
         parameters.encode_without(&["data", "noredirect", "etag"]),
@@ -31,6 +29,12 @@ pub(super) fn to_second_step(request: &Request, etag: Option<&str>) -> Answer {
         return reply(json!({ "Location": location }));
     }
     Ok((StatusCode::TEMPORARY_REDIRECT, [(header::LOCATION, location)]).into_response())
+}
+
+/// Whether the client reached us, or the proxy before us, over TLS.
+pub(super) fn is_https(request: &Request) -> bool {
+    forwarded(&request.call, "x-forwarded-proto")
+        .map_or(request.secure, |scheme| scheme.eq_ignore_ascii_case("https"))
 }
 
 /// The host and port by which the client reached us.

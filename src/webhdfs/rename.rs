@@ -35,7 +35,8 @@ pub(super) async fn rename(request: &Request) -> Answer {
 
 fn destination(parameters: &Parameters) -> Result<Path, Problem> {
     let text = parameters.text("destination")?.filter(|text| text.starts_with('/'));
-    let text = text.ok_or_else(|| parameters.invalid("destination", "a path that starts with /"))?;
+    let text =
+        text.ok_or_else(|| parameters.invalid("destination", "a path that starts with /"))?;
     reachable(&text.parse()?)
 }
 

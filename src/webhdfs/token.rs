@@ -27,7 +27,7 @@ pub(crate) fn authorization(parameters: &Parameters) -> Result<Option<HeaderValu
 
 /// Gives the caller's own token back, in Hadoop's form.
 pub(super) fn issue(request: &Request) -> Answer {
-    let Request { call, parameters, secure, has_users } = request;
+    let Request { call, parameters, has_users, .. } = request;
     if !has_users {
         return reply(json!({ "Token": null }));
     }
@@ -38,12 +38,12 @@ pub(super) fn issue(request: &Request) -> Answer {
             a password must not travel in URLs";
         return Err(Error::new(ErrorKind::Denied, message).into());
     };
-    let usual_kind = if *secure { "SWEBHDFS delegation" } else { "WEBHDFS delegation" };
-    let kind = parameters.text("kind")?.unwrap_or(usual_kind);
+    let kind =
+        if redirect::is_https(request) { "SWEBHDFS delegation" } else { "WEBHDFS delegation" };
     let authority = redirect::authority(call)?;
     let service = parameters.text("service")?.unwrap_or(authority.as_str());
     let wrapped = encode(["", token.trim(), kind, service])
-        .ok_or_else(|| Problem::bad_request("the token, its kind or its service is too long"))?;
+        .ok_or_else(|| Problem::bad_request("the token or its service is too long"))?;
     reply(json!({ "Token": { "urlString": wrapped } }))
 }
 

@@ -17,9 +17,22 @@ use crate::{
     http::{Call, Problem, byte_stream, refuse_codings},
 };
 
+/// All but the first two are hints about blocks. APPEND is left out, since ignoring it would lose data.
+const CREATE_FLAGS: &[&str] = &[
+    "CREATE",
+    "OVERWRITE",
+    "SYNC_BLOCK",
+    "NEW_BLOCK",
+    "LAZY_PERSIST",
+    "SHOULD_REPLICATE",
+    "NO_LOCAL_WRITE",
+    "NO_LOCAL_RACK",
+    "IGNORE_CLIENT_LOCALITY",
+];
+
 pub(super) async fn create(request: &Request, body: Body) -> Answer {
     let Request { call, parameters, .. } = request;
-    let flags = parameters.words("createflag", &["CREATE", "OVERWRITE", "SYNC_BLOCK"])?;
+    let flags = parameters.words("createflag", CREATE_FLAGS)?;
     let overwrite = parameters.flag("overwrite")? || flags.contains(&"OVERWRITE");
     let parents = parameters.switch("createparent")?.unwrap_or(true);
     let permission = labels::stated_permission(parameters)?;

@@ -12,6 +12,7 @@ mod durability;
 mod operation;
 mod rest;
 mod webdav;
+mod webhdfs;
 
 fn main() -> std::process::ExitCode {
     let suites = [
@@ -21,6 +22,7 @@ fn main() -> std::process::ExitCode {
         operation::cases(),
         rest::cases(),
         webdav::cases(),
+        webhdfs::cases(),
     ];
     harness::run(suites.into_iter().flatten())
 }

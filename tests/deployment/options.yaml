@@ -11,6 +11,7 @@ server:
   extraArgs: [--keep=30d]
   extraEnv: [{name: CASSDAV_KEEP_VERSIONS, value: "3"}]
 service: {type: LoadBalancer}
+webhdfs: {enabled: true}
 ingress: {enabled: true, className: nginx, host: files.example.com, tlsSecret: certificate}
 metrics:
   serviceMonitor: {enabled: true, labels: {release: prometheus}}

@@ -30,5 +30,12 @@
     <dependency>
       <groupId>org.assertj</groupId><artifactId>assertj-core</artifactId><version>3.12.2</version>
     </dependency>
+    <dependency>
+      <groupId>com.puppycrawl.tools</groupId><artifactId>checkstyle</artifactId><version>10.26.1</version>
+      <exclusions>
+        <exclusion><groupId>org.apache.maven.doxia</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>org.apache.httpcomponents.client5</groupId><artifactId>*</artifactId></exclusion>
+      </exclusions>
+    </dependency>
   </dependencies>
 </project>

@@ -59,16 +59,15 @@ impl Office {
         for folder in ["/a", "/ab", "/public"] {
             servers.mkcol(folder).await;
         }
-        let printed = String::from_utf8(run("new-token", "").await.stdout).unwrap();
-        let (token, token_hash) = printed.trim_end().split_once('\n').unwrap();
+        let (token, token_hash) = new_token().await;
         let password = format!("password = {:?}\n", password_hash().await);
         let lines = USERS.lines().map(|line| match line.starts_with("[users.") {
             true => format!("{line}\n{password}"),
-            false => line.replace('@', &servers.href("")).replace("TOKEN", token_hash) + "\n",
+            false => line.replace('@', &servers.href("")).replace("TOKEN", &token_hash) + "\n",
         });
         let text: String = lines.collect();
         let root = servers.signed(&basic("root", PASSWORD));
-        let office = Self { servers, file, root, token: token.to_owned() };
+        let office = Self { servers, file, root, token };
         office.rewrite(|_| text).await;
         office
     }
@@ -122,6 +121,13 @@ impl Site {
 
 pub fn basic(name: &str, password: &str) -> String {
     format!("Basic {}", STANDARD.encode(format!("{name}:{password}")))
+}
+
+/// A token, and its hash.
+pub async fn new_token() -> (String, String) {
+    let printed = String::from_utf8(run("new-token", "").await.stdout).unwrap();
+    let (token, hash) = printed.trim_end().split_once('\n').unwrap();
+    (token.to_owned(), hash.to_owned())
 }
 
 /// Of [`PASSWORD`], piped in as an editor on Windows would save it.

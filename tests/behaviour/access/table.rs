@@ -16,12 +16,14 @@ pub fn cases() -> Vec<Case> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Need {
+pub(super) enum Need {
     Nothing,
     /// To be let in.
     Entry,
     /// To be let in as a user.
     User,
+    /// To be let in by a token.
+    Token,
     View,
     History,
     /// To be a user who may read.
@@ -39,7 +41,7 @@ enum Need {
 /// A URL below `/-/` is absolute. Any other is in a folder of the row's own, `{here}`, which holds
 /// the file `f`, an earlier `{version}` of it, and the folder `d`. `{lock}` is a lock of the caller's
 /// on `f`, and `{other's lock}` and `{other's link}` are the administrator's.
-type Row = (Need, u16, &'static str);
+pub(super) type Row = (Need, u16, &'static str);
 
 const ROWS: &[Row] = &[
     (Entry, 200, "OPTIONS /f"),
@@ -89,24 +91,24 @@ const ROWS: &[Row] = &[
     (Admin, 204, "DELETE /-/shares/{other's link}"),
 ];
 
-const FILES: &str = "/{path}";
+pub(super) const FILES: &str = "/{path}";
 const LINK: &str = "/-/s/{secret}/{path}";
 const PRIVATE: &str = "/-/private/{path}";
 /// In `f`. No refusal may hold it.
 const CONTENT: &str = "classified";
 
-struct Caller {
-    name: String,
+pub(super) struct Caller {
+    pub name: String,
     /// The template of the route by which it comes.
-    route: &'static str,
-    site: Site,
+    pub route: &'static str,
+    pub site: Site,
     /// The folder that `site` aims at.
     folder: &'static str,
-    has: Vec<Need>,
+    pub has: Vec<Need>,
     refusal: u16,
 }
 
-async fn callers(office: &Office) -> Vec<Caller> {
+pub(super) async fn callers(office: &Office) -> Vec<Caller> {
     const READER: &[Need] = &[Entry, User, View, History, Share];
     const WRITER: &[Need] = &[Entry, User, View, History, Share, Add, Write];
     const KEEPER: &[Need] = &[Entry, User, View, History, Share, Add, Write, Admin];
@@ -207,43 +209,55 @@ async fn every_route_and_option_has_a_row(site: Site) {
 
 async fn every_request_against_every_caller(site: Site) {
     let office = Office::open(&site).await;
-    let (root, callers) = (&office.root, &callers(&office).await);
-    let rows = requests().enumerate().map(|(number, (need, status, request))| async move {
-        let own_route = request.contains(" /-/");
-        // Those who change nothing can share a scene.
-        let mut shared = Vec::new();
-        for folder in ["/a", "/ab", "/public"] {
-            let scene = Scene::set(root, folder, format!("/{number}"), &request).await;
-            shared.push((scene.state().await, scene));
-        }
-        for (index, caller) in callers.iter().enumerate() {
-            if own_route && (caller.route != FILES || caller.refusal == 400) {
-                continue;
+    play_all(&office.root, &callers(&office).await, requests().collect()).await;
+}
+
+pub(super) async fn play_all(root: &Site, callers: &[Caller], requests: Vec<(Need, u16, String)>) {
+    let rows =
+        requests.into_iter().enumerate().map(|(number, (need, status, request))| async move {
+            let own_route = request.contains(" /-/");
+            // Those who change nothing can share a scene.
+            let mut shared = Vec::new();
+            for folder in ["/a", "/ab", "/public"] {
+                let scene = Scene::set(root, folder, format!("/{number}"), &request).await;
+                shared.push((scene.state().await, scene));
             }
-            let allowed = need == Nothing || caller.has.contains(&need);
-            let reply = if allowed && matches!(need, Add | Write | Admin) {
-                let name = format!("/{number}-{index}");
-                Scene::set(root, caller.folder, name, &request).await.play(caller, &request).await
-            } else {
-                let (_, scene) = shared.iter().find(|(_, it)| it.folder == caller.folder).unwrap();
-                scene.play(caller, &request).await
-            };
-            let expected = match caller.refusal {
-                _ if allowed => status,
-                // Nobody is told of a link that they cannot revoke.
-                403 if request.contains("{other's link}") => 404,
-                refusal => refusal,
-            };
-            let told = format!("{request} by {}: {}", caller.name, reply.text());
-            assert_eq!(reply.status, expected, "{told}");
-            assert_eq!(reply.headers.contains_key("www-authenticate"), expected == 401, "{told}");
-            assert!(allowed || !reply.text().contains(CONTENT), "{told}");
-            assert!(caller.route != LINK || !reply.text().contains(&root.href("")), "{told}");
-        }
-        for (before, scene) in shared {
-            assert_eq!(scene.state().await, before, "a refused {request} changed something");
-        }
-    });
+            for (index, caller) in callers.iter().enumerate() {
+                if own_route && (caller.route != FILES || caller.refusal == 400) {
+                    continue;
+                }
+                let allowed = need == Nothing || caller.has.contains(&need);
+                let reply = if allowed && matches!(need, Add | Write | Admin) {
+                    let name = format!("/{number}-{index}");
+                    Scene::set(root, caller.folder, name, &request)
+                        .await
+                        .play(caller, &request)
+                        .await
+                } else {
+                    let (_, scene) =
+                        shared.iter().find(|(_, it)| it.folder == caller.folder).unwrap();
+                    scene.play(caller, &request).await
+                };
+                let expected = match caller.refusal {
+                    _ if allowed => status,
+                    // Nobody is told of a link that they cannot revoke.
+                    403 if request.contains("{other's link}") => 404,
+                    refusal => refusal,
+                };
+                let told = format!("{request} by {}: {}", caller.name, reply.text());
+                assert_eq!(reply.status, expected, "{told}");
+                assert_eq!(
+                    reply.headers.contains_key("www-authenticate"),
+                    expected == 401,
+                    "{told}"
+                );
+                assert!(allowed || !reply.text().contains(CONTENT), "{told}");
+                assert!(caller.route != LINK || !reply.text().contains(&root.href("")), "{told}");
+            }
+            for (before, scene) in shared {
+                assert_eq!(scene.state().await, before, "a refused {request} changed something");
+            }
+        });
     stream::iter(rows.collect::<Vec<_>>()).buffer_unordered(16).collect::<()>().await;
 }
 
@@ -265,6 +279,7 @@ impl Scene {
             ("{lockinfo}", lockinfo("exclusive", "")),
             ("{propertyupdate}", document("propertyupdate", &set("<mark xmlns='urn:x'/>"))),
         ];
+        values.push(("{path of here}", root.href("")));
         if request.contains("{version}") {
             root.put("/f", CONTENT).await.expect(204);
             let versions = root.json("/f?versions").await;

@@ -22,6 +22,7 @@ use super::Store;
 pub struct Site {
     pub store: Store,
     pub addresses: Vec<SocketAddr>,
+    pub(super) webhdfs_addresses: Vec<SocketAddr>,
     folder: String,
     /// The value of `Authorization`, unless it is empty.
     pub(super) credentials: String,
@@ -33,8 +34,16 @@ impl Site {
     /// The top of the URL space.
     pub fn new(store: Store, addresses: Vec<SocketAddr>) -> Self {
         let client = Client::builder().no_proxy().redirect(Policy::none()).build().unwrap();
-        let (folder, credentials) = Default::default();
-        Self { store, addresses, folder, credentials, turn: Arc::default(), client }
+        let (webhdfs_addresses, folder, credentials) = Default::default();
+        Self {
+            store,
+            addresses,
+            webhdfs_addresses,
+            folder,
+            credentials,
+            turn: Arc::default(),
+            client,
+        }
     }
 
     /// The same servers, with paths relative to `folder`; `""` is the top of the URL space.
@@ -45,6 +54,12 @@ impl Site {
     /// The same folder, with this value of `Authorization` in every request; `""` is none.
     pub fn signed(&self, credentials: &str) -> Self {
         Self { credentials: credentials.to_owned(), ..self.clone() }
+    }
+
+    /// The same folder, on the servers' WebHDFS ports.
+    pub fn webhdfs(&self) -> Self {
+        let folder = format!("/webhdfs/v1{}", self.folder);
+        Self { addresses: self.webhdfs_addresses.clone(), ..self.at(&folder) }
     }
 
     /// The absolute path of a URL.

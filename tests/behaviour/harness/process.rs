@@ -75,6 +75,10 @@ impl Process {
         self.logged("listening").await["address"].as_str().unwrap().parse().unwrap()
     }
 
+    pub async fn webhdfs_address(&self) -> SocketAddr {
+        self.logged("serving WebHDFS").await["address"].as_str().unwrap().parse().unwrap()
+    }
+
     /// Waits until the server has opened its store.
     pub async fn ready(&self) -> SocketAddr {
         let opened = || async {

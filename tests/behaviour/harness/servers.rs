@@ -43,12 +43,14 @@ impl Servers {
         let store = &self.site.store;
         let serve = |_| {
             let mut command = cassdav(&[], &["serve", "--store", &store.url]);
-            command.args(&self.flags);
+            command.args(&self.flags).env("CASSDAV_WEBHDFS_LISTEN", "127.0.0.1:0");
             Process::spawn(command)
         };
         let replicas = if store.backend == Backend::Cassandra { 2 } else { 1 };
         self.processes = (0..replicas).map(serve).collect();
         self.site.addresses = join_all(self.processes.iter().map(Process::ready)).await;
+        let webhdfs = self.processes.iter().map(Process::webhdfs_address);
+        self.site.webhdfs_addresses = join_all(webhdfs).await;
     }
 }
 

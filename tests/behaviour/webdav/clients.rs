@@ -52,10 +52,17 @@ async fn davfs2_signed_in(site: Site) {
 
 /// The user's only grant is on the case's folder, and anonymous callers have none.
 async fn run_over_tls(client: &str, site: &Site) {
+    let (server, url, certificate) = serve_over_tls(site, "").await;
+    run_script(client, &[&url, "ada", PASSWORD, &certificate]).await;
+    assert_eq!(server.logged("request").await["user"], "ada");
+}
+
+/// Gives the server, the URL of the case's folder, and the certificate. `keys` add to the user's table.
+pub async fn serve_over_tls(site: &Site, keys: &str) -> (Process, String, String) {
     let [users, certificate, key] =
         ["users", "certificate", "key"].map(|name| scratch(name).to_str().unwrap().to_owned());
     let (hash, folder) = (password_hash().await, site.href(""));
-    let rules = format!("[users.ada]\npassword = {hash:?}\ngrants.{folder:?} = 'write'");
+    let rules = format!("[users.ada]\npassword = {hash:?}\ngrants.{folder:?} = 'write'\n{keys}");
     fs::write(&users, rules).unwrap();
     let request =
         "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1";
@@ -68,14 +75,13 @@ async fn run_over_tls(client: &str, site: &Site) {
         Backend::Cassandra => site.store.clone(),
     };
     let mut serve = cassdav(&[], &["serve", "--store", &store.url, "--users", &users]);
-    serve.args(["--tls-cert", &certificate, "--tls-key", &key]);
+    serve.args(["--tls-cert", &certificate, "--tls-key", &key, "--webhdfs-listen", "127.0.0.1:0"]);
     let server = Process::spawn(serve);
     let url = format!("https://{}{folder}/", server.ready().await);
     let mut curl = Command::new("curl");
     curl.args(["-sS", "--noproxy", "*", "--cacert", &certificate, "-X", "MKCOL", &url]);
     assert!(curl.args(["-u", &format!("ada:{PASSWORD}")]).output().await.unwrap().status.success());
-    run_script(client, &[&url, "ada", PASSWORD, &certificate]).await;
-    assert_eq!(server.logged("request").await["user"], "ada");
+    (server, url, certificate)
 }
 
 async fn run(client: &str, site: &Site) {
@@ -88,7 +94,7 @@ async fn run(client: &str, site: &Site) {
     run_script(client, &[&format!("http://{address}{}", site.href("/"))]).await;
 }
 
-async fn run_script(client: &str, arguments: &[&str]) {
+pub async fn run_script(client: &str, arguments: &[&str]) {
     let (folder, log) = (scratch(client), scratch("output"));
     fs::create_dir(&folder).unwrap();
     let output = fs::File::create(&log).unwrap();
@@ -106,7 +112,7 @@ async fn run_script(client: &str, arguments: &[&str]) {
 }
 
 /// Sends each request to the next replica.
-async fn balance(listener: TcpListener, replicas: Vec<SocketAddr>) {
+pub async fn balance(listener: TcpListener, replicas: Vec<SocketAddr>) {
     for replica in replicas.into_iter().cycle() {
         tokio::spawn(forward(listener.accept().await.unwrap().0, replica));
     }

@@ -1,7 +1,7 @@
 //! WebDAV's own verbs, and real clients.
 
 mod bad_input;
-mod clients;
+pub mod clients;
 pub mod dav;
 mod folder_locks;
 mod listings;
