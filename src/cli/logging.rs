@@ -55,6 +55,9 @@ impl Options {
         let filter = Targets::new().with_target("cassdav", level).with_default(libraries);
         // Its detail has whole URLs, and with them the secrets of links.
         let filter = filter.with_target("dav_server", level.min(Level::WARN));
+        // It warns of the alert with which Java ends every connection.
+        let alerts = if level == Level::TRACE { libraries } else { Level::ERROR };
+        let filter = filter.with_target("rustls::common_state", alerts);
         HEAR_DRIVER.store(level == Level::TRACE, Relaxed);
         let writer = (|| LogQueue)
             .with_filter(|line| !line.target().starts_with("scylla") || HEAR_DRIVER.load(Relaxed));

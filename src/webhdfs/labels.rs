@@ -17,6 +17,14 @@ const PERMISSION: &str = "hadoop.permission";
 /// In milliseconds since 1970.
 const ACCESS_TIME: &str = "hadoop.access_time";
 
+pub(super) fn owner(entry: &Entry) -> &str {
+    entry.owner.as_deref().unwrap_or("nobody")
+}
+
+pub(super) fn group(entry: &Entry) -> &str {
+    entry.group.as_deref().unwrap_or("nogroup")
+}
+
 pub(super) fn permission(entry: &Entry) -> u16 {
     let stored = entry.attributes.get(PERMISSION).and_then(|text| parse_permission(text));
     stored.unwrap_or(if entry.directory { 0o755 } else { 0o644 })
@@ -65,11 +73,14 @@ pub(super) async fn set_permission(Request { call, parameters, .. }: &Request) -
 }
 
 pub(super) async fn set_owner(Request { call, parameters, .. }: &Request) -> Answer {
-    let label = |name| parameters.text(name).map(|text| text.map(|text| Some(text.to_owned())));
-    let (owner, group) = (label("owner")?, label("group")?);
-    if owner.is_none() && group.is_none() {
+    let (new_owner, new_group) = (parameters.text("owner")?, parameters.text("group")?);
+    if new_owner.is_none() && new_group.is_none() {
         return Err(Problem::bad_request("SETOWNER takes an owner, a group, or both"));
     }
+    // As in HDFS, naming the present ones takes no administrator. `-cp -p` always does that.
+    let entry = call.files.stat(&call.path).await?;
+    let change = |new: Option<&str>, old| new.filter(|&new| new != old).map(|it| Some(it.into()));
+    let (owner, group) = (change(new_owner, owner(&entry)), change(new_group, group(&entry)));
     update(call, Patch { owner, group, ..Patch::default() }).await
 }
 

@@ -13,12 +13,15 @@ pub(super) async fn open(request: &Request) -> Answer {
     let Request { call, parameters, .. } = request;
     let offset: u64 = parameters.count("offset")?.unwrap_or(0);
     let length: Option<u64> = parameters.count("length")?;
-    let file = match parameters.text("etag")? {
+    let pinned = parameters.text("etag")?;
+    let file = match pinned {
         Some(etag) => version(call, etag).await?,
         None => file(call).await?,
     };
     let size = file.entry.size;
-    if offset > size {
+    // A stream that seeks past its own version's end just finds nothing there. After an error, the
+    // Java client would take every later read for the end of the file.
+    if offset > size && pinned != Some(&file.entry.etag) {
         let detail = format!("the offset {offset} is past the {size} bytes of {}", call.path);
         return Err(past_the_end(detail));
     }
@@ -29,7 +32,7 @@ pub(super) async fn open(request: &Request) -> Answer {
         return redirect::to_second_step(request, Some(&file.entry.etag));
     }
 
-    let length = length.unwrap_or(u64::MAX).min(size - offset);
+    let length = length.unwrap_or(u64::MAX).min(size.saturating_sub(offset));
     let body = content_body(&file.entry, file.read(offset..offset + length), length).await?;
     // Whatever the file holds, a browser only saves it.
     let inert = [

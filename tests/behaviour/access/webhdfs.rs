@@ -47,6 +47,7 @@ const ROWS: &[Row] = &[
     (Write, 200, "PUT /f?op=SETTIMES&modificationtime=1"),
     (Write, 200, "PUT /f?op=SETPERMISSION&permission=600"),
     (Write, 200, "PUT /f?op=SETREPLICATION&replication=2"),
+    (Write, 200, "PUT /f?op=SETOWNER&owner=root"),
     (Admin, 200, "PUT /f?op=SETOWNER&owner=someone"),
 ];
 

@@ -64,8 +64,8 @@ pub async fn serve_over_tls(site: &Site, keys: &str) -> (Process, String, String
     let (hash, folder) = (password_hash().await, site.href(""));
     let rules = format!("[users.ada]\npassword = {hash:?}\ngrants.{folder:?} = 'write'\n{keys}");
     fs::write(&users, rules).unwrap();
-    let request =
-        "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1";
+    let request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 \
+        -addext subjectAltName=IP:127.0.0.1,DNS:localhost";
     let mut openssl = Command::new("openssl");
     openssl.args(request.split(' ')).args(["-out", &certificate, "-keyout", &key]);
     assert!(openssl.output().await.unwrap().status.success());

@@ -29,6 +29,7 @@ async fn hadoops_shell_signed_in(site: Site) {
     let (server, _, certificate) = serve_over_tls(&site, &keys).await;
     let address = server.webhdfs_address().await.to_string();
     run_script("hadoop-shell", &[&address, &site.href(""), &token, &certificate]).await;
+    assert!(!server.log().contains("TLS alert"), "Java's way to close fills the log");
 }
 
 async fn fsspec_and_hdfs_signed_in(site: Site) {

@@ -89,6 +89,8 @@ async fn a_reader_stays_with_its_version(site: Site) {
     let first = open().await;
     site.put("/f", "second").await.expect(204);
     assert_eq!(seek(&first).await, "irst");
+    let past_the_end = format!("{}&offset={}", first.as_str().unwrap(), u64::MAX);
+    assert_eq!(hdfs.follow("GET", &past_the_end).await.expect(200).body, "");
 
     let second = open().await;
     site.request("POST", "/f?append").body("!").await.expect(204);

@@ -93,8 +93,12 @@ async fn only_credentials_name_a_user(site: Site) {
     open("delegation=wrong").await.thrown(401, "SecurityException", "wrong");
     let root = hdfs.signed(&basic("root", PASSWORD));
     root.get("/a/bare?op=OPEN&doas=reader").await.thrown(403, "AccessControlException", "doas");
-    let deep = office.user("deep").webhdfs().json("/a?op=LISTSTATUS").await;
-    assert_eq!(deep["FileStatuses"]["FileStatus"], serde_json::json!([]));
+    office.root.mkcol("/a/x").await;
+    let way_down = office.user("deep").webhdfs().json("/a?op=LISTSTATUS").await;
+    let [only] = &way_down["FileStatuses"]["FileStatus"].as_array().unwrap()[..] else {
+        panic!("{way_down}")
+    };
+    assert_eq!([&only["pathSuffix"], &only["owner"]], ["x", "nobody"]);
 
     office.rewrite(|users| users.replace("tokens = ", "# ")).await;
     open(&format!("delegation={wrapped}")).await.thrown(401, "SecurityException", "wrong");

@@ -1,0 +1,3 @@
+<configuration>
+  <property><name>hadoop.security.token.service.use_ip</name><value>false</value></property>
+</configuration>
