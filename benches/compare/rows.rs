@@ -2,7 +2,7 @@
 
 use crate::work::{
     Sizes,
-    Subject::{Folder, LargeFile, SmallFile},
+    Subject::{Folder, LargeFile, SmallFile, SmallFolder},
     Work,
 };
 
@@ -101,7 +101,9 @@ impl Row {
             Self::List => vec![peer(Who::Nginx, 0.5, 0.5)],
             Self::CopyLarge => vec![one_small_file(Work::Copy(SmallFile))],
             Self::MoveFolder => vec![one_small_file(Work::Move(SmallFile))],
-            Self::DeleteFolder => vec![one_small_file(Work::Delete(SmallFile))],
+            Self::DeleteFolder => {
+                [SmallFile, SmallFolder].map(Work::Delete).map(one_small_file).into()
+            }
             Self::WebhdfsPutLarge
             | Self::WebhdfsGetLarge
             | Self::WebhdfsPutSmall
@@ -140,6 +142,7 @@ impl Baseline {
         match self.who {
             Who::Cassdav if row.who() == Who::Webhdfs => "REST",
             Who::Cassdav if self.work == Work::GetSmall => "anonymous",
+            Who::Cassdav if self.work == Work::Delete(SmallFolder) => "a folder of one file",
             Who::Cassdav => "one small file",
             Who::Webhdfs => "WebHDFS",
             Who::Disk => "write and fsync",
