@@ -2,6 +2,7 @@
 
 use std::{io::IoSlice, net::SocketAddr};
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::{Buf, BytesMut};
 use httparse::Status::Complete;
 use tokio::{
@@ -9,17 +10,20 @@ use tokio::{
     net::TcpStream,
 };
 
-use crate::work::{PIECE_BYTES, Result, check, content, pieces};
+use crate::{
+    archive::ZipCheck,
+    work::{PIECE_BYTES, Result, TUS_PART_MIB, check, content, pieces},
+};
 
 pub struct Connection {
     socket: TcpStream,
     received: BytesMut,
+    /// Of the last response.
+    location: Vec<u8>,
     /// Sent with each GET. Each ends in CRLF.
     pub get_headers: &'static str,
     /// Whether [`Self::put`] and [`Self::get`] speak WebHDFS.
     pub webhdfs: bool,
-    /// Of the last response that had one.
-    location: String,
 }
 
 impl Connection {
@@ -29,16 +33,45 @@ impl Connection {
         Ok(Self {
             socket,
             received: BytesMut::new(),
+            location: Vec::new(),
             get_headers: "",
             webhdfs: false,
-            location: String::new(),
         })
     }
 
     /// Uploads `length` bytes of [`content`] from `offset` on.
     pub async fn put(&mut self, path: &str, offset: usize, length: usize) -> Result {
         let target = if self.webhdfs { &self.begin_create(path).await? } else { path };
-        let mut head = head("PUT", target, "", length);
+        self.send("PUT", target, "", offset, length).await
+    }
+
+    /// Uploads the first `length` bytes of [`content`] by tus.
+    pub async fn put_in_parts(&mut self, path: &str, length: usize) -> Result {
+        const VERSION: &str = "Tus-Resumable: 1.0.0\r\n";
+        const PART_BYTES: usize = TUS_PART_MIB << 20;
+        let path = STANDARD.encode(path);
+        let headers =
+            format!("{VERSION}Upload-Length: {length}\r\nUpload-Metadata: path {path}\r\n");
+        self.call("POST", "/-/uploads", &headers, "").await?;
+        let url = String::from_utf8(self.location.clone())?;
+        for offset in (0..length).step_by(PART_BYTES) {
+            let headers = format!(
+                "{VERSION}Upload-Offset: {offset}\r\nContent-Type: application/offset+octet-stream\r\n"
+            );
+            self.send("PATCH", &url, &headers, offset, PART_BYTES.min(length - offset)).await?;
+        }
+        Ok(())
+    }
+
+    async fn send(
+        &mut self,
+        method: &str,
+        path: &str,
+        headers: &str,
+        offset: usize,
+        length: usize,
+    ) -> Result {
+        let mut head = head(method, path, headers, length);
         for piece in pieces(offset, length) {
             let sent =
                 self.socket.write_vectored(&[head.as_bytes(), piece].map(IoSlice::new)).await?;
@@ -47,7 +80,7 @@ impl Connection {
             self.socket.write_all_buf(&mut rest).await?;
             head.clear();
         }
-        check_status("PUT", path, self.response(|_| ()).await?)
+        check_status(method, path, self.response(|_| ()).await?)
     }
 
     /// The first step of a WebHDFS upload. Gives the target of the second.
@@ -55,7 +88,9 @@ impl Connection {
         let target = format!("/webhdfs/v1{path}?op=CREATE&overwrite=true");
         self.socket.write_all(head("PUT", &target, "", 0).as_bytes()).await?;
         let status = self.response(|_| ()).await?;
-        let second = self.location.strip_prefix("http://localhost").filter(|_| status == 307);
+        let second = str::from_utf8(&self.location)?
+            .strip_prefix("http://localhost")
+            .filter(|_| status == 307);
         Ok(second.ok_or_else(|| format!("PUT {target} was answered {status}"))?.into())
     }
 
@@ -72,6 +107,14 @@ impl Connection {
         };
         check_status("GET", path, self.response(compare).await?)?;
         check(same && seen == length, || format!("GET {path} gave wrong bytes"))
+    }
+
+    /// Downloads a folder of `files`, each of which is the first `length` bytes of [`content`].
+    pub async fn get_zip(&mut self, folder: &str, files: usize, length: usize) -> Result {
+        let (path, mut zip) = (format!("{folder}?zip"), ZipCheck::new(length));
+        self.socket.write_all(head("GET", &path, "", 0).as_bytes()).await?;
+        check_status("GET", &path, self.response(|bytes| zip.take(bytes)).await?)?;
+        check(zip.is_whole(files), || format!("GET {path} gave wrong bytes"))
     }
 
     /// Any other request, which must succeed. Each header ends in CRLF.
@@ -98,10 +141,8 @@ impl Connection {
                     |name| response.headers.iter().find(|h| h.name.eq_ignore_ascii_case(name));
                 let length = header("content-length").map_or(&b"0"[..], |header| header.value);
                 let length: usize = str::from_utf8(length)?.parse()?;
-                if let Some(location) = header("location") {
-                    self.location = str::from_utf8(location.value)?.into();
-                }
                 let head = (response.code, length, header("transfer-encoding").is_some());
+                self.location = header("location").map_or(Vec::new(), |header| header.value.into());
                 self.received.advance(end);
                 break head;
             }

@@ -18,8 +18,8 @@ use tokio::{
 
 use super::{Outcome, logging, network, settings};
 use crate::{
-    FileSystem, StoreConfig, access,
-    http::BasePath,
+    FileSystem, Settings, StoreConfig, access,
+    http::{BasePath, Terms},
     server::{self, Listener, Protocol, Server, Site},
 };
 
@@ -83,8 +83,10 @@ pub(super) async fn run(options: Options) -> Outcome {
         None => None,
     };
     let webhdfs_address = webhdfs.as_ref().map(Listener::address).transpose()?;
-    let site =
-        Arc::new(Site { base, access, files: SetOnce::new(), draining: AtomicBool::new(false) });
+    let settings = Settings::from(settings);
+    let terms = Terms { has_users: access.has_users(), keeps_history: !settings.keep.is_zero() };
+    let (files, draining) = (SetOnce::new(), AtomicBool::new(false));
+    let site = Arc::new(Site { base, access, terms, files, draining });
     let addresses = [&[address], webhdfs_address.as_slice()].concat();
     let server = network.server(&addresses, site.access.has_users())?;
     let secure = server.tls.is_some();
@@ -107,7 +109,7 @@ pub(super) async fn run(options: Options) -> Outcome {
     };
 
     let files = tokio::select! {
-        files = FileSystem::connect(&store, settings.into()) => files?,
+        files = FileSystem::connect(&store, settings) => files?,
         () = signals.next() => {
             tracing::info!("stopped before the store was open");
             return Ok(ExitCode::SUCCESS);

@@ -39,7 +39,7 @@ async fn answer(State(port): State<Port>, request: Request) -> Response {
     let (parts, body) = request.into_parts();
     let (method, uri) = (parts.method.clone(), parts.uri.clone());
     let id = parts.headers.get(REQUEST_ID).cloned();
-    let (mut visit, mut op) = (Visit::new(&port.site), None);
+    let (mut visit, mut op) = (Visit::new(&port.site, &parts), None);
     let answer = dispatch(&port, &mut visit, &mut op, parts, body).await;
     let mut response = answer.unwrap_or_else(|problem| {
         let detail = problem.detail().to_owned();

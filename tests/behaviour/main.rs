@@ -7,20 +7,24 @@
 mod harness;
 
 mod access;
+mod browser;
 mod deployment;
 mod durability;
 mod operation;
 mod rest;
+mod tus;
 mod webdav;
 mod webhdfs;
 
 fn main() -> std::process::ExitCode {
     let suites = [
         access::cases(),
+        browser::cases(),
         deployment::cases(),
         durability::cases(),
         operation::cases(),
         rest::cases(),
+        tus::cases(),
         webdav::cases(),
         webhdfs::cases(),
     ];

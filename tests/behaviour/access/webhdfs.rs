@@ -67,6 +67,10 @@ async fn every_operation_against_every_caller(site: Site) {
     for caller in &mut callers {
         caller.site = caller.site.webhdfs();
         caller.has.extend(caller.name.starts_with("token ").then_some(Token));
+        // A cookie counts for nothing on this port.
+        if caller.name.starts_with("session ") {
+            (caller.has, caller.refusal) = (Vec::new(), 401);
+        }
     }
     let requests = ROWS.iter().map(|&(need, status, request)| (need, status, request.to_owned()));
     play_all(&office.root, &callers, requests.collect()).await;

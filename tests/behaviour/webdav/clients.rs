@@ -84,7 +84,7 @@ pub async fn serve_over_tls(site: &Site, keys: &str) -> (Process, String, String
     (server, url, certificate)
 }
 
-async fn run(client: &str, site: &Site) {
+pub async fn run(client: &str, site: &Site) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = match site.addresses[..] {
         [only] => only,
