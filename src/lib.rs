@@ -57,6 +57,7 @@ mod service;
 mod store;
 mod tus;
 mod webdav;
+mod webhdfs;
 
 #[doc(hidden)]
 pub use self::{cli::main, server::ROUTES};

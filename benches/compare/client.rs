@@ -22,18 +22,27 @@ pub struct Connection {
     location: Vec<u8>,
     /// Sent with each GET. Each ends in CRLF.
     pub get_headers: &'static str,
+    /// Whether [`Self::put`] and [`Self::get`] speak WebHDFS.
+    pub webhdfs: bool,
 }
 
 impl Connection {
     pub async fn open(address: SocketAddr) -> Result<Self> {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
-        Ok(Self { socket, received: BytesMut::new(), location: Vec::new(), get_headers: "" })
+        Ok(Self {
+            socket,
+            received: BytesMut::new(),
+            location: Vec::new(),
+            get_headers: "",
+            webhdfs: false,
+        })
     }
 
     /// Uploads `length` bytes of [`content`] from `offset` on.
     pub async fn put(&mut self, path: &str, offset: usize, length: usize) -> Result {
-        self.send("PUT", path, "", offset, length).await
+        let target = if self.webhdfs { &self.begin_create(path).await? } else { path };
+        self.send("PUT", target, "", offset, length).await
     }
 
     /// Uploads the first `length` bytes of [`content`] by tus.
@@ -74,9 +83,21 @@ impl Connection {
         check_status(method, path, self.response(|_| ()).await?)
     }
 
+    /// The first step of a WebHDFS upload. Gives the target of the second.
+    async fn begin_create(&mut self, path: &str) -> Result<String> {
+        let target = format!("/webhdfs/v1{path}?op=CREATE&overwrite=true");
+        self.socket.write_all(head("PUT", &target, "", 0).as_bytes()).await?;
+        let status = self.response(|_| ()).await?;
+        let second = str::from_utf8(&self.location)?
+            .strip_prefix("http://localhost")
+            .filter(|_| status == 307);
+        Ok(second.ok_or_else(|| format!("PUT {target} was answered {status}"))?.into())
+    }
+
     /// Downloads a file, and checks that it is what [`Self::put`] sent.
     pub async fn get(&mut self, path: &str, offset: usize, length: usize) -> Result {
-        self.socket.write_all(head("GET", path, self.get_headers, 0).as_bytes()).await?;
+        let target = if self.webhdfs { &format!("/webhdfs/v1{path}?op=OPEN") } else { path };
+        self.socket.write_all(head("GET", target, self.get_headers, 0).as_bytes()).await?;
         let (mut seen, mut same) = (0, true);
         let compare = |bytes: &[u8]| {
             for piece in bytes.chunks(PIECE_BYTES) {

@@ -139,7 +139,7 @@ impl Visit {
     }
 
     /// An anonymous caller who is denied is asked to sign in.
-    fn explain(&self, problem: Problem) -> Problem {
+    pub fn explain(&self, problem: Problem) -> Problem {
         let anonymous = self.caller.as_ref().is_some_and(|caller| caller.name().is_none());
         if anonymous && problem.kind() == Some(ErrorKind::Denied) {
             return challenge(problem.with_hint("sign in"), USER_CHALLENGE);

@@ -14,6 +14,7 @@ mod operation;
 mod rest;
 mod tus;
 mod webdav;
+mod webhdfs;
 
 fn main() -> std::process::ExitCode {
     let suites = [
@@ -25,6 +26,7 @@ fn main() -> std::process::ExitCode {
         rest::cases(),
         tus::cases(),
         webdav::cases(),
+        webhdfs::cases(),
     ];
     harness::run(suites.into_iter().flatten())
 }

@@ -17,12 +17,14 @@ pub fn cases() -> Vec<Case> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Need {
+pub(super) enum Need {
     Nothing,
     /// To be let in.
     Entry,
     /// To be let in as a user.
     User,
+    /// To be let in by a token.
+    Token,
     View,
     /// To view or to add: a folder for uploads has a page too.
     See,
@@ -45,7 +47,7 @@ enum Need {
 ///
 /// `{tus}` stands for the headers of that protocol, whose URLs follow the caller's prefix. `{to f}` is
 /// metadata with that path, and `{upload}` and `{other's upload}` each lack their last byte.
-type Row = (Need, u16, &'static str);
+pub(super) type Row = (Need, u16, &'static str);
 
 const ROWS: &[Row] = &[
     (Entry, 200, "OPTIONS /f"),
@@ -122,7 +124,7 @@ const ROWS: &[Row] = &[
     (Admin, 204, "DELETE /-/shares/{other's link}"),
 ];
 
-const FILES: &str = "/{path}";
+pub(super) const FILES: &str = "/{path}";
 const LINK: &str = "/-/s/{secret}/{path}";
 const PRIVATE: &str = "/-/private/{path}";
 /// In `f`. No refusal may hold it.
@@ -131,15 +133,15 @@ const FORM: &str = "--x\r\nContent-Disposition: form-data; filename=new\r\n\r\nx
 const TUS: &str =
     "Tus-Resumable: 1.0.0 | Upload-Offset: 0 | Content-Type: application/offset+octet-stream";
 
-struct Caller {
-    name: String,
+pub(super) struct Caller {
+    pub name: String,
     /// The template of the route by which it comes.
-    route: &'static str,
-    site: Site,
+    pub route: &'static str,
+    pub site: Site,
     /// The folder that `site` aims at.
     folder: &'static str,
-    has: Vec<Need>,
-    refusal: u16,
+    pub has: Vec<Need>,
+    pub refusal: u16,
 }
 
 impl Caller {
@@ -150,7 +152,7 @@ impl Caller {
     }
 }
 
-async fn callers(office: &Office) -> Vec<Caller> {
+pub(super) async fn callers(office: &Office) -> Vec<Caller> {
     const READER: &[Need] = &[Entry, User, View, History, Share];
     const WRITER: &[Need] = &[Entry, User, View, History, Share, Add, Write];
     const KEEPER: &[Need] = &[Entry, User, View, History, Share, Add, Write, Admin];
@@ -255,8 +257,12 @@ async fn every_route_and_option_has_a_row(site: Site) {
 
 async fn every_request_against_every_caller(site: Site) {
     let office = Office::open(&site).await;
-    let (root, callers) = (&office.root, &callers(&office).await);
-    let rows = requests().enumerate().map(|(number, (need, status, request))| async move {
+    play_all(&office.root, &callers(&office).await, requests().collect()).await;
+}
+
+pub(super) async fn play_all(root: &Site, callers: &[Caller], requests: Vec<(Need, u16, String)>) {
+    let requests = requests.into_iter();
+    let rows = requests.enumerate().map(|(number, (need, status, request))| async move {
         let own_route = request.contains(" /-/");
         // Those who change nothing can share a scene.
         let mut shared = Vec::new();
@@ -324,6 +330,7 @@ impl Scene {
             ("{lockinfo}", lockinfo("exclusive", "")),
             ("{propertyupdate}", document("propertyupdate", &set("<mark xmlns='urn:x'/>"))),
         ];
+        values.push(("{path of here}", root.href("")));
         if request.contains("{version}") {
             root.put("/f", CONTENT).await.expect(204);
             let versions = root.json("/f?versions").await;
