@@ -44,10 +44,12 @@
 
 mod access;
 mod cli;
+mod copy;
 mod error;
 mod files;
 mod fsck;
 mod http;
+mod import;
 mod metrics;
 mod pem;
 mod rest;

@@ -8,7 +8,12 @@ use std::{
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::Outcome;
-use crate::{StoreConfig, files::format::NAMESPACE, fsck, store, store::Freshness};
+use crate::{
+    StoreConfig,
+    files::format::{Header, NAMESPACE, decode},
+    fsck, store,
+    store::Freshness,
+};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -25,9 +30,10 @@ pub(super) struct Options {
 pub(super) async fn run(options: Options) -> Outcome {
     let store = store::open(&options.store).await?;
     // A mistyped URL opens a new store, which must not pass for a clean one.
-    if store.read(NAMESPACE, &[], Freshness::Settled).await?.is_none() {
-        return Err("this store holds no file system; check --store".into());
-    }
+    let namespace = store.read(NAMESPACE, &[], Freshness::Settled).await?;
+    let namespace = namespace.ok_or("this store holds no file system; check --store")?;
+    // Damage to this header is for the check to report.
+    decode::<Header>(&namespace.header).unwrap_or_default().namespace.require_whole()?;
     // It draws only on a terminal.
     let progress = ProgressBar::no_length()
         .with_style(ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} {elapsed}")?)

@@ -1,13 +1,17 @@
 //! The command line.
 
+mod completions;
+mod copy;
 mod credentials;
 mod fsck;
+mod import;
 mod log_queue;
 mod logging;
 mod network;
 mod probe;
 mod serve;
 mod settings;
+mod source;
 
 use std::process::ExitCode;
 
@@ -46,6 +50,12 @@ enum Command {
     },
     /// Check the store, and exit with 0 only if it is clean. For a folder, stop its server first
     Fsck(fsck::Options),
+    /// Copy a whole store into a new one. Run it again to go on after an interruption
+    Copy(Box<copy::Options>),
+    /// Import the files of a keyspace in the classic four-table layout, which stays unchanged
+    ImportClassic(Box<import::Options>),
+    /// Print a script that lets a shell complete commands and flags
+    Completions { shell: clap_complete::Shell },
     /// Read a password from the terminal or standard input, and print its hash for the users file
     HashPassword,
     /// Print a new bearer token, and on a second line its hash for the users file
@@ -74,6 +84,9 @@ fn run(command: Command) -> Outcome {
             Command::HashPassword => credentials::hash_password().await,
             Command::NewToken => credentials::new_token(),
             Command::Fsck(options) => fsck::run(options).await,
+            Command::Copy(options) => copy::run(*options).await,
+            Command::ImportClassic(options) => import::run(*options).await,
+            Command::Completions { shell } => completions::run(shell),
             Command::Probe(options) => probe::run(options).await,
         }
     })

@@ -7,13 +7,13 @@ use uuid::Uuid;
 
 use super::{
     Core,
-    format::{Directory, Fate, FollowUp, Header, Held, Inline, Mark, Node, Seal, Slot, encode},
+    format::{Directory, Fate, FollowUp, Header, Held, Inline, Mark, Node, Seal, Slot},
     ledger::{Draft, Stop},
     resolve::{Folder, Site},
 };
 use crate::{
     Result,
-    store::{Facts, Freshness, Key, Row, Section},
+    store::{Freshness, Key, Row, Section},
 };
 
 impl Core {
@@ -171,15 +171,7 @@ impl Draft<'_> {
         if slot.node.is_none() && slot.mark.is_none() {
             return self.remove(key);
         }
-        let value = encode(&slot);
-        let facts = slot.node.map(|node| Facts {
-            id: node.id,
-            directory: node.is_directory(),
-            size: node.size(),
-            modified_ms: node.modified,
-            owner: node.owner.unwrap_or_default(),
-        });
-        self.put_row(key, Row { value, facts });
+        self.put_row(key, slot.into_row());
     }
 
     /// Stores the content that `node` keeps inline, if it does.

@@ -151,8 +151,12 @@ impl Core {
     /// The root's entry comes last, so a store that has it has all its fixed partitions.
     async fn make_root(&self) -> Result<()> {
         let key = Section::Entries.key("");
-        if self.store().row(NAMESPACE, key.clone(), Freshness::Settled).await?.is_some() {
-            return Ok(());
+        let keys = [key.clone()];
+        if let Some(found) = self.store().read(NAMESPACE, &keys, Freshness::Settled).await? {
+            format::decode::<format::Header>(&found.header)?.namespace.require_whole()?;
+            if found.rows.iter().any(Option::is_some) {
+                return Ok(());
+            }
         }
         try_join_all(
             (0..SHARDS).map(shard).chain([NAMESPACE, ROOT]).map(|id| self.seed_directory(id)),

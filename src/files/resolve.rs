@@ -196,9 +196,10 @@ impl Core {
 
     async fn namespace(&self) -> Result<Namespace> {
         let header = self.store().header(NAMESPACE, self.ledger.freshness).await?;
-        Ok(header
-            .ok_or_else(|| Error::corrupt("the store has lost its namespace record"))?
-            .namespace)
+        let lost = || Error::corrupt("the store has lost its namespace record");
+        let namespace = header.ok_or_else(lost)?.namespace;
+        // A copy may have begun since this server opened the store.
+        namespace.require_whole().map(|()| namespace)
     }
 
     pub(super) async fn node(&self, directory: Uuid, name: &str) -> Result<Option<Node>> {

@@ -18,8 +18,8 @@ use std::sync::Arc;
 
 use indicatif::ProgressBar;
 
-pub(crate) use self::report::Report;
-use self::{census::Census, reader::Reader};
+use self::census::Census;
+pub(crate) use self::{reader::Reader, report::Report};
 use crate::{Result, store::Store};
 
 /// One repair can uncover the next, as when a damaged row turns out to have held a folder.

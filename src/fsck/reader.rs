@@ -1,11 +1,12 @@
 //! Reading the store, with a few more tries after a brief fault.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use uuid::Uuid;
 
 use super::report::Kind;
+pub(super) use crate::store::retry;
 use crate::{
     ErrorKind, Result,
     files::format::chunk_checksum,
@@ -13,9 +14,8 @@ use crate::{
 };
 
 const PAGE: usize = 128;
-const RETRIES: u32 = 8;
 
-pub(super) struct Reader {
+pub(crate) struct Reader {
     pub store: Arc<dyn Store>,
 }
 
@@ -38,7 +38,12 @@ impl Reader {
         }
     }
 
-    pub fn pages(&self, partition: Uuid, section: Section) -> Pages<'_> {
+    pub async fn is_gone(&self, partition: Uuid) -> Result<bool> {
+        Ok(self.glance(partition, &[]).await?.is_none()
+            && self.settled(partition, &[]).await?.is_none())
+    }
+
+    pub(super) fn pages(&self, partition: Uuid, section: Section) -> Pages<'_> {
         Pages { reader: self, scan: Some(Scan { partition, section, after: None, limit: PAGE }) }
     }
 
@@ -67,16 +72,4 @@ impl Pages<'_> {
         self.scan = rows.get(PAGE - 1).map(|(last, _)| Scan { after: Some(last.clone()), ..scan });
         Ok(Some(rows))
     }
-}
-
-pub(super) async fn retry<T, F: Future<Output = Result<T>>>(call: impl Fn() -> F) -> Result<T> {
-    for attempt in 0..RETRIES {
-        match call().await {
-            Err(error) if error.kind() == ErrorKind::Unavailable => {
-                tokio::time::sleep(Duration::from_millis(20 << attempt)).await;
-            }
-            outcome => return outcome,
-        }
-    }
-    call().await
 }

@@ -3,7 +3,7 @@
 //! A store knows no file-system rule. Any call may fail with `Unavailable`, and a write that
 //! failed may still land, later or twice. The layer above retries; a store need not.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use self::config::{CassandraConfig, Consistency, Replication, StoreConfig};
+pub(crate) use self::{cassandra::classic, retry::retry};
 use crate::Result;
 
 mod cassandra;
@@ -19,6 +20,7 @@ mod config;
 #[cfg(test)]
 pub(crate) mod contract;
 mod embedded;
+mod retry;
 #[cfg(test)]
 pub(crate) mod simulated;
 
@@ -184,7 +186,7 @@ pub(crate) trait Store: Send + Sync + 'static {
     /// Writes one chunk. Chunks come in any order, and a repeat has the same bytes.
     async fn put_chunk(&self, extent: Uuid, index: u32, chunk: &Chunk) -> Result<()>;
 
-    /// Follows the last `put_chunk`: makes them all durable, no later than the next durable commit.
+    /// Makes the chunks put so far durable, no later than the next durable commit. It must follow the last.
     async fn finish_extent(&self, extent: Uuid) -> Result<()>;
 
     /// Reads a chunk of a finished extent.
@@ -204,19 +206,35 @@ pub(crate) trait Store: Send + Sync + 'static {
 
 /// Opens the store that the URL names, making or migrating its schema.
 pub(crate) async fn open(config: &StoreConfig) -> Result<Arc<dyn Store>> {
+    match folder(config)? {
+        Some(folder) => embedded::open(folder).await,
+        None => cassandra::open(config).await,
+    }
+}
+
+/// Whether there is a store to open. It makes nothing.
+pub(crate) async fn exists(config: &StoreConfig) -> Result<bool> {
+    match folder(config)? {
+        Some(folder) => embedded::exists(&folder),
+        None => cassandra::exists(config).await,
+    }
+}
+
+/// `None` for a keyspace.
+fn folder(config: &StoreConfig) -> Result<Option<PathBuf>> {
     match config.url.split_once("://") {
-        Some(("cassandra", _)) => cassandra::open(config).await,
+        Some(("cassandra", _)) => Ok(None),
         Some(("file", _)) => {
             let folder = url::Url::parse(&config.url).ok().and_then(|url| url.to_file_path().ok());
             let malformed =
                 || unusable("a file URL takes an absolute path, as in file:///var/lib/cassdav");
-            embedded::open(folder.ok_or_else(malformed)?).await
+            folder.ok_or_else(malformed).map(Some)
         }
         Some((scheme, _)) => Err(unusable(format!(
             "unknown store scheme {scheme:?}; give a folder, file:///folder or cassandra://host/keyspace"
         ))),
         None if config.url.is_empty() => Err(unusable("the store's URL is empty")),
-        None => embedded::open(config.url.clone().into()).await,
+        None => Ok(Some(config.url.clone().into())),
     }
 }
 

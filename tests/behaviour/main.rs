@@ -9,6 +9,7 @@ mod harness;
 mod access;
 mod deployment;
 mod durability;
+mod moving;
 mod operation;
 mod rest;
 mod webdav;
@@ -18,6 +19,7 @@ fn main() -> std::process::ExitCode {
         access::cases(),
         deployment::cases(),
         durability::cases(),
+        moving::cases(),
         operation::cases(),
         rest::cases(),
         webdav::cases(),

@@ -11,6 +11,7 @@ mod churn;
 mod cluster;
 mod common;
 mod faults;
+mod moving;
 mod purge;
 mod sandbox;
 mod sweeping;
@@ -30,6 +31,8 @@ enum Run {
     Churn(churn::Options),
     /// Measures the memory that purging a large tree takes
     Purge(purge::Options),
+    /// Measures the memory of `import-classic`, and of `copy` to Cassandra and back
+    Moving(moving::Options),
     /// Measures what background sweeping costs requests
     Sweeping(sweeping::Options),
 }
@@ -48,6 +51,7 @@ fn main() -> ExitCode {
             Run::Faults(options) => faults::run(options).await,
             Run::Churn(options) => churn::run(options).await,
             Run::Purge(options) => purge::run(options).await,
+            Run::Moving(options) => moving::run(options).await,
             Run::Sweeping(options) => sweeping::run(options).await,
         }
     });

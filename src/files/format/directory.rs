@@ -9,7 +9,7 @@ use super::{Body, Data, Inline, Millis, Reference, is_default, sortable};
 use crate::{
     Path,
     service::Property,
-    store::{Key, Section},
+    store::{Facts, Key, Row, Section},
 };
 
 /// A directory's part of the header. The totals are of its direct entries.
@@ -54,6 +54,20 @@ pub(crate) struct Slot {
     pub node: Option<Node>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub mark: Option<Box<Mark>>,
+}
+
+impl Slot {
+    pub fn into_row(self) -> Row {
+        let value = super::encode(&self);
+        let facts = self.node.map(|node| Facts {
+            id: node.id,
+            directory: node.is_directory(),
+            size: node.size(),
+            modified_ms: node.modified,
+            owner: node.owner.unwrap_or_default(),
+        });
+        Row { value, facts }
+    }
 }
 
 /// A file or a folder. A folder's id is that of its partition.

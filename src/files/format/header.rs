@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Content, Directory, Millis, is_default};
-use crate::store::Section;
+use crate::{Error, ErrorKind, Result, store::Section};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -60,10 +60,30 @@ pub(crate) struct Namespace {
     pub epoch: u64,
     /// The newest first. A fingerprint that two folders share only costs a second look.
     recent: VecDeque<u32>,
+    /// Only in a store that `cassdav copy` made, or is making.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub origin: Option<Origin>,
+}
+
+/// What a store is a copy of.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    /// The root's ETag, which is random and never changes.
+    pub root: u64,
+    /// Once the copy is whole, a fingerprint of the state that was copied.
+    pub whole: Option<u64>,
 }
 
 impl Namespace {
     const REMEMBERED: usize = 64;
+
+    pub fn require_whole(&self) -> Result<()> {
+        if self.origin.is_some_and(|origin| origin.whole.is_none()) {
+            let message = "this store is an unfinished copy; run `cassdav copy` again to finish it";
+            return Err(Error::new(ErrorKind::Configuration, message));
+        }
+        Ok(())
+    }
 
     pub fn disturb(&mut self, folder: Uuid) {
         self.epoch += 1;

@@ -27,6 +27,16 @@ pub(crate) fn shard(number: u8) -> Uuid {
     Uuid::from_u128(0x100 + u128::from(number))
 }
 
+/// Whether a partition is among those that a new store has.
+pub(crate) fn is_founding(partition: Uuid) -> bool {
+    [NAMESPACE, ROOT].into_iter().chain((0..SHARDS).map(shard)).any(|id| id == partition)
+}
+
+/// These ids are for what holds in one store only, such as positions in a log. No copy takes them.
+pub(crate) fn stays_behind(partition: Uuid) -> bool {
+    (0x300..0x400).contains(&partition.as_u128())
+}
+
 /// Since the Unix epoch, or a span.
 pub(crate) type Millis = u64;
 

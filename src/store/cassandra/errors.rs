@@ -71,6 +71,11 @@ pub(super) fn malformed(cause: impl Display) -> Error {
     Error::corrupt(format!("Cassandra holds a row that cassdav did not write: {cause}"))
 }
 
+/// Whether nodes that are up refused a read for what it met, such as too many tombstones.
+pub(super) fn is_unreadable(error: &ExecutionError) -> bool {
+    matches!(answer(error), Some((DbError::ReadFailure { .. }, _)))
+}
+
 /// Whether a read may have failed for covering too much.
 pub(super) fn is_overreach(error: &ExecutionError) -> bool {
     matches!(error, ExecutionError::RequestTimeout(_))

@@ -16,6 +16,7 @@ use crate::{Error, ErrorKind, Result};
 
 mod advice;
 mod chunks;
+pub(crate) mod classic;
 mod coalesce;
 mod connect;
 mod errors;
@@ -39,25 +40,49 @@ pub(super) async fn open(config: &StoreConfig) -> Result<Arc<dyn Store>> {
     Ok(Arc::new(CassandraStore::open(config).await?))
 }
 
+pub(super) async fn exists(config: &StoreConfig) -> Result<bool> {
+    Ok(tables(config).await?.1.iter().any(|table| table == "records"))
+}
+
+/// A link that has changed no schema, and the names of its keyspace's tables.
+async fn tables(config: &StoreConfig) -> Result<(Link, Vec<String>)> {
+    let cluster = Arc::new(Cluster::new(&config.url, &config.cassandra)?);
+    patiently(&cluster, || async {
+        let link = Link::connect(&cluster).await?;
+        let cql = "SELECT table_name FROM system_schema.tables WHERE keyspace_name = ?";
+        let found = link.execute(&link.prepare(cql).await?, (cluster.keyspace.clone(),)).await?;
+        Ok((link, link::rows::<(String,)>(found)?.into_iter().map(|row| row.0).collect()))
+    })
+    .await
+}
+
+/// Waits for a cluster that is not up yet.
+async fn patiently<T, F: Future<Output = Result<T>>>(
+    cluster: &Cluster,
+    attempt: impl Fn() -> F,
+) -> Result<T> {
+    let started = Instant::now();
+    let mut pause = Duration::from_millis(250);
+    loop {
+        let cause = match attempt().await {
+            Err(error) if error.kind() == ErrorKind::Unavailable => error,
+            outcome => return outcome,
+        };
+        let hosts = cluster.hosts.join(",");
+        let left = cluster.config.patience().saturating_sub(started.elapsed());
+        if left.is_zero() {
+            return Err(Error::unavailable(format!("gave up waiting for {hosts}: {cause}")));
+        }
+        tracing::warn!(%hosts, %cause, "waiting for Cassandra");
+        tokio::time::sleep(pause.min(left)).await;
+        pause = (pause * 2).min(Duration::from_secs(2));
+    }
+}
+
 impl CassandraStore {
     async fn open(config: &StoreConfig) -> Result<Self> {
         let cluster = Arc::new(Cluster::new(&config.url, &config.cassandra)?);
-        let started = Instant::now();
-        let mut pause = Duration::from_millis(250);
-        loop {
-            let cause = match Self::try_open(&cluster).await {
-                Err(error) if error.kind() == ErrorKind::Unavailable => error,
-                outcome => return outcome,
-            };
-            let hosts = cluster.hosts.join(",");
-            let left = cluster.config.patience().saturating_sub(started.elapsed());
-            if left.is_zero() {
-                return Err(Error::unavailable(format!("gave up waiting for {hosts}: {cause}")));
-            }
-            tracing::warn!(%hosts, %cause, "waiting for Cassandra");
-            tokio::time::sleep(pause.min(left)).await;
-            pause = (pause * 2).min(Duration::from_secs(2));
-        }
+        patiently(&cluster, || Self::try_open(&cluster)).await
     }
 
     async fn try_open(cluster: &Arc<Cluster>) -> Result<Self> {

@@ -14,6 +14,7 @@ use crate::{
 };
 
 const MAX_RESERVE_BYTES: u64 = 256 << 20;
+const FORMAT: &str = "cassdav.format";
 const BALLAST: &str = "cassdav.ballast";
 
 /// What a write adds. As the disk fills, these are refused from the top down.
@@ -48,7 +49,7 @@ impl Folder {
             TryLockError::Error(error) => refuse(error),
         })?;
 
-        let format = path.join("cassdav.format");
+        let format = path.join(FORMAT);
         match fs::read(&format) {
             Ok(text) => check_format(&text, &format)?,
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
@@ -121,6 +122,11 @@ impl Folder {
             _ => Ok(()),
         }
     }
+}
+
+pub(in crate::store) fn exists(folder: &Path) -> Result<bool> {
+    let unreadable = |error| unusable(format!("cannot read {}: {error}", folder.display()));
+    folder.join(FORMAT).try_exists().map_err(unreadable)
 }
 
 fn check_format(text: &[u8], path: &Path) -> Result<()> {

@@ -18,6 +18,7 @@ use futures_util::{
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use uuid::Uuid;
 
+pub(super) use self::folder::exists;
 use self::{
     engine::Engine,
     extents::{CHUNK_BYTES, Extents},

@@ -1,6 +1,7 @@
 //! What the cases stand on. A case is an `async fn(Site)`, listed with [`cases!`].
 
 mod audit;
+mod classic;
 mod client;
 mod process;
 mod servers;
@@ -19,6 +20,7 @@ use tokio::{
 
 pub use self::{
     audit::files_below,
+    classic::Classic,
     client::{Reply, Request, Site},
     process::{Process, cassdav},
     servers::Servers,

@@ -13,6 +13,7 @@ pub fn cases() -> Vec<Case> {
         serve_needs_no_flag_and_logs_text,
         a_bad_flag_is_refused_with_its_cause,
         a_second_server_on_one_folder_is_refused,
+        bash_completes_commands_and_flags,
     ];
     cases![migrate_and_gc_keep_what_is_live].into_iter().chain(embedded).collect()
 }
@@ -67,6 +68,21 @@ async fn a_second_server_on_one_folder_is_refused(site: Site) {
     let said = refusal(&["serve", "--store", &site.store.url]).await;
     assert!(said.contains("another"), "{said}");
     site.create("/f", "the first still works").await;
+}
+
+async fn bash_completes_commands_and_flags(_: Site) {
+    let script = r#"
+        source <("$0" completions bash)
+        COMP_WORDS=(cassdav "$@") COMP_CWORD=$#
+        _cassdav cassdav "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
+        echo "${COMPREPLY[*]}"
+    "#;
+    for (typed, completed) in [(&["imp"][..], "import-classic"), (&["copy", "--no"], "--no-finish")]
+    {
+        let output = cassdav(&["bash", "-c", script], typed).output().await.unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stdout).trim(), completed, "{output:?}");
+    }
+    assert!(refusal(&["completions", "tcsh"]).await.contains("zsh"));
 }
 
 async fn migrate_and_gc_keep_what_is_live(site: Site) {
