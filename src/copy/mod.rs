@@ -138,8 +138,8 @@ impl Copier {
         self.phase("checking", Some(2 * before.partitions));
         let copied = self.review().await?;
         if self.survey().await?.fingerprint != before.fingerprint {
-            let message = "FROM changed during the copy. Stop its servers and copy again, \
-                           which writes only what changed";
+            let message = "FROM changed during the copy. Stop its servers, or run `cassdav gc` on \
+                           it if none runs, and copy again: that writes only what changed";
             return Err(Error::new(ErrorKind::Conflict, message));
         }
         if copied != before.fingerprint {

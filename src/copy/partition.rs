@@ -16,7 +16,7 @@ use crate::{
     Result,
     files::format::{
         FollowUp, Header, Job, JournalSpan, Millis, NAMESPACE, Receipt, Task, decode, encode,
-        journal_key,
+        journal_key, stays_behind,
     },
     fsck::Reader,
     store::{Commit, Key, Row, Scan, Section, retry},
@@ -206,10 +206,10 @@ impl<'a> Replica<'a> {
 
     async fn translate(&self, section: Section, rows: Vec<(String, Bytes)>) -> Result<Page> {
         let translate = |(name, value): (String, Bytes)| async move {
-            // The copy would not know that the directory was erased, and the visit would make it anew.
+            // A visit to a partition that the copy has never had would make it, as an orphan.
             if section == Section::Work
                 && let Task::Visit(directory) = decode::<Job>(&value)?.task
-                && self.copier.source.is_gone(directory).await?
+                && (stays_behind(directory) || self.copier.source.is_gone(directory).await?)
             {
                 return Ok::<_, crate::Error>(None);
             }

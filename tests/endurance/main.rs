@@ -43,7 +43,8 @@ fn main() -> ExitCode {
         return short_forms();
     }
     let run = Run::parse_from(&words);
-    if !sandbox::is_entered() {
+    let stays_outside = matches!(run, Run::Moving(_)) && moving::is_given_a_cluster();
+    if !sandbox::is_entered() && !stays_outside {
         return if sandbox::run(&words) { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
     tokio::runtime::Runtime::new().unwrap().block_on(async {

@@ -1,15 +1,19 @@
 //! The peak memory of `import-classic`, and of `copy` to Cassandra and back, on many files.
 
-use std::{fs, time::Instant};
+use std::{
+    fs,
+    panic::{AssertUnwindSafe, resume_unwind},
+    time::Instant,
+};
 
 use cassdav::{FileService, FileSystem, ListOptions, Path, Settings, StoreConfig};
-use futures_util::TryStreamExt;
+use futures_util::{FutureExt, TryStreamExt};
 use sha2::{Digest, Sha256};
 
 use crate::{
     cluster::Cluster,
-    common::{in_parallel, succeed, verdict},
-    harness::{Backend, Classic, Store, cassdav, random_bytes, scratch},
+    common::{in_parallel, script, succeed, verdict},
+    harness::{Backend, Classic, Store, cassdav, random_bytes, remove_all, scratch},
 };
 
 const LIMIT_MIB: u64 = 256;
@@ -19,9 +23,6 @@ pub struct Options {
     /// Half are in one folder, and the rest in a thousand. Most have 100 bytes, and a few 8 MiB
     #[arg(long, default_value_t = 1_000_000)]
     files: usize,
-    /// The launcher's settings for Java
-    #[arg(long, default_value = "benchmark")]
-    jvm: String,
 }
 
 fn content(file: usize) -> bytes::Bytes {
@@ -35,10 +36,26 @@ fn content(file: usize) -> bytes::Bytes {
     random_bytes(file as u64, length)
 }
 
-pub async fn run(Options { files, jvm }: Options) {
-    let keyspace = Cluster::start(1, &["--jvm", &jvm]).await.store;
-    let from = format!("{}_classic", keyspace.url);
-    let classic = Classic::create(&from).await;
+/// If so, it starts no node, and stays out of the sandbox, from which it could not reach that one.
+pub fn is_given_a_cluster() -> bool {
+    std::env::var_os("CASSDAV_TEST_CASSANDRA").is_some()
+}
+
+pub async fn run(Options { files }: Options) {
+    let (from, keyspace) = if is_given_a_cluster() {
+        script("need", &["/usr/bin/time=time"]).await;
+        (Store::new(Backend::Cassandra).url, Store::new(Backend::Cassandra))
+    } else {
+        let keyspace = Cluster::start(1, &["--jvm", "benchmark"]).await.store;
+        (format!("{}_classic", keyspace.url), keyspace)
+    };
+    let outcome = AssertUnwindSafe(move_around(files, &from, &keyspace)).catch_unwind().await;
+    remove_all().await;
+    outcome.unwrap_or_else(|panic| resume_unwind(panic));
+}
+
+async fn move_around(files: usize, from: &str, keyspace: &Store) {
+    let classic = Classic::create(from).await;
     let folders = (files / 2).min(1000);
     in_parallel(folders + 1, async |folder| _ = classic.folder(&format!("/{folder}")).await).await;
     let add = async |file: usize| {
@@ -53,7 +70,7 @@ pub async fn run(Options { files, jvm }: Options) {
 
     let [first, last] = [Backend::Embedded; 2].map(Store::new);
     let peaks = [
-        measure("Import", &["import-classic", &from, "--store", &first.url]).await,
+        measure("Import", &["import-classic", from, "--store", &first.url]).await,
         measure("Copy to Cassandra", &["copy", &first.url, &keyspace.url]).await,
         measure("Copy back", &["copy", &keyspace.url, &last.url]).await,
     ];

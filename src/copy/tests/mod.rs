@@ -173,7 +173,13 @@ async fn work_that_a_crash_cut_short_is_finished_in_the_copy() {
             }
             tokio::time::sleep(MAX_LATENESS).await;
             from.settle();
-            let copied = copy(&from, to.link()).await;
+            let mut copied = copy(&from, to.link()).await;
+            if kind == 4 && copied.is_err() {
+                // A partition that is erased on only some nodes comes and goes.
+                refused(copied, "copy again");
+                open(from.link()).await.unwrap().collect_garbage().await.unwrap();
+                copied = copy(&from, to.link()).await;
+            }
             copied.unwrap_or_else(|error| panic!("work {kind}, step {steps}: {error}"));
             expect_equal(&from, &to).await;
             expect_no_leak(&to).await;

@@ -22,7 +22,7 @@ pub struct Classic {
 
 impl Classic {
     /// Every entry has this time, the owner `ada` and the group `staff`. A leading dot hides it.
-    pub const MODIFIED: &str = "2014-05-13T16:53:20.123Z";
+    pub const MODIFIED: &str = "2014-05-13T16:53:20.123000000Z";
 
     pub async fn create(url: &str) -> Self {
         let (hosts, keyspace) = url.strip_prefix("cassandra://").unwrap().split_once('/').unwrap();

@@ -24,7 +24,7 @@ pub use self::{
     client::{Reply, Request, Site},
     process::{Process, cassdav},
     servers::Servers,
-    store::{Backend, Store, cassandra, cassandra_hosts, scratch},
+    store::{Backend, Store, cassandra, cassandra_hosts, remove_all, scratch},
 };
 
 const CASE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -92,7 +92,7 @@ pub fn run(cases: impl IntoIterator<Item = Case>) -> ExitCode {
 
 async fn clean_up() {
     servers::stop_shared().await;
-    store::remove_all().await;
+    remove_all().await;
 }
 
 async fn attempt(

@@ -82,7 +82,7 @@ pub async fn cassandra() -> Session {
     builder.build().await.expect("Cassandra answers")
 }
 
-pub(super) async fn remove_all() {
+pub async fn remove_all() {
     _ = std::fs::remove_dir_all(&*ROOT);
     let keyspaces = std::mem::take(&mut *KEYSPACES.lock());
     if !keyspaces.is_empty() {
