@@ -15,8 +15,8 @@ use super::{
 use crate::{
     Result,
     files::format::{
-        FollowUp, Header, Job, JournalSpan, Millis, NAMESPACE, Receipt, Task, decode, encode,
-        journal_key, stays_behind,
+        Header, Job, JournalSpan, NAMESPACE, Receipt, Task, decode, encode, journal_key,
+        stays_behind,
     },
     fsck::Reader,
     store::{Commit, Key, Row, Scan, Section, retry},
@@ -50,8 +50,7 @@ struct Replica<'a> {
     writes: Vec<(Key, Option<Row>)>,
     bytes: usize,
     trim: Option<Key>,
-    follow_ups: Vec<FollowUp>,
-    follow_ups_at: Millis,
+    receipt: Receipt,
 }
 
 impl Copier {
@@ -116,8 +115,7 @@ impl<'a> Replica<'a> {
             writes: Vec::new(),
             bytes: 0,
             trim,
-            follow_ups: Vec::new(),
-            follow_ups_at: 0,
+            receipt: Receipt::default(),
         }
     }
 
@@ -198,8 +196,8 @@ impl<'a> Replica<'a> {
     fn keep_follow_ups(&mut self, rows: Vec<(String, Bytes)>) -> Result<()> {
         for (_, row) in rows {
             let receipt: Receipt = decode(&row)?;
-            self.follow_ups.extend(receipt.follow_ups);
-            self.follow_ups_at = self.follow_ups_at.max(receipt.at);
+            self.receipt.follow_ups.extend(receipt.follow_ups);
+            self.receipt.at = self.receipt.at.max(receipt.at);
         }
         Ok(())
     }
@@ -264,7 +262,7 @@ impl<'a> Replica<'a> {
     async fn commit_if_full(&mut self) -> Result<()> {
         let is_full = self.writes.len() >= MAX_ROWS
             || self.bytes >= MAX_BYTES
-            || self.follow_ups.len() >= MAX_FOLLOW_UPS;
+            || self.receipt.follow_ups.len() >= MAX_FOLLOW_UPS;
         // The last commit follows anyway.
         if is_full && self.stamp.next.is_some() { self.commit().await } else { Ok(()) }
     }
@@ -274,7 +272,7 @@ impl<'a> Replica<'a> {
         let version = match self.version {
             Some(version) => version,
             // Most records need no more than this plain write.
-            None if self.writes.is_empty() && self.follow_ups.is_empty() => {
+            None if self.writes.is_empty() && self.receipt.follow_ups.is_empty() => {
                 self.version = Some(0);
                 return target.seed(partition, self.stamp.on(&self.header)).await;
             }
@@ -284,9 +282,8 @@ impl<'a> Replica<'a> {
                 target.seed(partition, stamp.on(&header)).await.map(|()| 0)?
             }
         };
-        if !self.follow_ups.is_empty() {
-            let (at, follow_ups) = (self.follow_ups_at, take(&mut self.follow_ups));
-            let value = encode(&Receipt { commit: Uuid::new_v4(), at, follow_ups });
+        if !self.receipt.follow_ups.is_empty() {
+            let value = encode(&Receipt { commit: Uuid::new_v4(), ..take(&mut self.receipt) });
             self.writes.push((journal_key(version + 1), Some(Row { value, facts: None })));
             self.header.journal.last = version + 1;
         }

@@ -1,8 +1,8 @@
 //! What the source's headers say: how much there is, and which state it is in.
 
 use futures_util::TryStreamExt;
+use twox_hash::XxHash3_64;
 use uuid::Uuid;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Copier, PARTITIONS_AT_ONCE};
 use crate::{
@@ -46,7 +46,7 @@ impl Original {
             id,
             version: head.version,
             header: decode(&head.header).map_err(damaged)?,
-            fingerprint: xxh3_64(&state),
+            fingerprint: XxHash3_64::oneshot(&state),
         }))
     }
 

@@ -1,8 +1,8 @@
 //! What must differ in the copy, because stores differ in the chunks and inline content they take.
 
 use bytes::Bytes;
+use twox_hash::XxHash3_128;
 use uuid::{Builder, Uuid};
-use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{
     Result,
@@ -38,7 +38,7 @@ pub(super) fn parts(chunk_bytes: u32, target: Tuning) -> u32 {
 
 /// The same in every run.
 pub(super) fn spilled_id(directory: Uuid, inline: Uuid) -> Uuid {
-    let hash = xxh3_128([directory.into_bytes(), inline.into_bytes()].as_flattened());
+    let hash = XxHash3_128::oneshot([directory.into_bytes(), inline.into_bytes()].as_flattened());
     Builder::from_random_bytes(hash.to_be_bytes()).into_uuid()
 }
 

@@ -17,8 +17,8 @@ use indicatif::ProgressBar;
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use tokio::{sync::Semaphore, time::Instant};
+use twox_hash::XxHash3_128;
 use uuid::Uuid;
-use xxhash_rust::xxh3::xxh3_128;
 
 use self::{
     attributes::Attributes,
@@ -224,7 +224,7 @@ fn plain_spelling(path: &Path) -> String {
 }
 
 fn fingerprint(path: &Path) -> u128 {
-    xxh3_128(plain_spelling(path).as_bytes())
+    XxHash3_128::oneshot(plain_spelling(path).as_bytes())
 }
 
 fn conflict(message: String) -> Error {

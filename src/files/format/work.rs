@@ -59,7 +59,7 @@ pub(crate) struct Joint {
 }
 
 /// A row of `Journal`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Receipt {
     /// Tells a writer who got no answer whether this version is its own.
     pub commit: Uuid,

@@ -63,7 +63,7 @@ async fn furnish(site: &Site) -> String {
 
 /// All that the servers tell of a folder, and of a link.
 async fn describe(site: &Site, link: &str) -> Vec<Value> {
-    let digest = |content: &[u8]| json!(xxhash_rust::xxh3::xxh3_64(content));
+    let digest = |content: &[u8]| json!(twox_hash::XxHash3_64::oneshot(content));
     let (top, listing) = (site.at(""), site.json("/?recursive").await);
     assert_eq!(listing["next"], Value::Null);
     let mut all = vec![top.json("/-/shares").await, digest(&top.read(link).await)];

@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 use rustix::process::Signal;
 use scylla::value::Row;
 use serde_json::json;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::{Ended, keyspace, run, run_with_pause};
 use crate::harness::{Backend, Case, Classic, Servers, Site, Store, random_bytes};
@@ -45,7 +45,7 @@ async fn fingerprint(classic: &Classic, from: &Store) -> Vec<u64> {
         let found = classic.run(cql, ()).await.into_rows_result().unwrap();
         let rows: Vec<_> = found.rows::<Row>().unwrap().map(Result::unwrap).collect();
         assert!(!rows.is_empty(), "{} has nothing for {cql}", keyspace(from));
-        all.push(xxh3_64(format!("{rows:?}").as_bytes()));
+        all.push(XxHash3_64::oneshot(format!("{rows:?}").as_bytes()));
     }
     all
 }
