@@ -174,7 +174,12 @@ impl Copier {
     /// Goes on past damage, so that one run finds all of it and copies all the rest.
     async fn copy_unless_damaged(&self, id: Uuid) -> Result<()> {
         let Some(original) = Original::read(&self.source, id).await? else { return Ok(()) };
-        match self.copy_partition(&original).await {
+        let mut outcome = self.copy_partition(&original).await;
+        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Conflict) {
+            // An interrupted run's last commit may show only once it has refused another.
+            outcome = self.copy_partition(&original).await;
+        }
+        match outcome {
             Err(error) if error.kind() == ErrorKind::Corrupt => {
                 // What is deleted while it is read looks damaged too.
                 let now = Original::read(&self.source, id).await?;

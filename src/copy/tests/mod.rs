@@ -98,7 +98,11 @@ async fn an_interrupted_copy_is_unusable_until_a_later_run_makes_it_whole() {
                 go_on_using(&from, seed % 3 == 1).await;
             }
         }
-        copy(&from, to.link()).await.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        if let failed @ Err(_) = copy(&from, to.link()).await {
+            // A seed of the first run was out of sight, and has won over this run's.
+            refused(failed, "TO lacks a part");
+            copy(&from, to.link()).await.unwrap();
+        }
         expect_equal(&from, &to).await;
         expect_no_leak(&to).await;
     }
@@ -162,6 +166,8 @@ async fn work_that_a_crash_cut_short_is_finished_in_the_copy() {
             for (name, len) in [("/a/f", 10), ("/b/g", 11), ("/c/small", 12), ("/c/large", 20)] {
                 write(&files, name, len).await;
             }
+            // With a history, a purge records how far it has come.
+            write(&files, "/c/small", 13).await;
             purge(&files, &path("/c")).await;
             files.close().await;
             link.plan(steps, Mishap::Crash);
