@@ -25,6 +25,8 @@ pub const ROOMY: Tuning = Tuning {
 pub const TIGHT: Tuning =
     Tuning { chunk_bytes: 4, chunks_in_flight: 2, inline_bytes: 4, inline_bytes_per_directory: 60 };
 
+const VERSION: &str = "version";
+
 pub fn path(text: &str) -> Path {
     text.parse().unwrap()
 }
@@ -122,7 +124,8 @@ async fn describe(files: &FileSystem) -> Vec<String> {
         }
         for version in versions {
             let content = read(files, &version.entry.path, Some(version.id.clone())).await;
-            lines.push(format!("{version:?} {content:?}"));
+            lines.push(format!("{:?} {content:?}", version.entry));
+            lines.push(format!("{VERSION} {:?}", (version.id, version.retired, version.expires)));
         }
     }
     lines
@@ -132,6 +135,17 @@ pub async fn expect_equal(original: &Simulated, copy: &Simulated) {
     check(copy).await;
     let original = describe(&open(original.link()).await.unwrap()).await;
     assert_eq!(describe(&open(copy.link()).await.unwrap()).await, original);
+}
+
+/// A move that each store finishes by itself gives what it displaces another version id and time.
+pub async fn expect_alike(original: &Simulated, copy: &Simulated) {
+    check(copy).await;
+    let entries = async |store: &Simulated| {
+        let mut lines = describe(&open(store.link()).await.unwrap()).await;
+        lines.retain(|line| !line.starts_with(VERSION));
+        lines
+    };
+    assert_eq!(entries(copy).await, entries(original).await);
 }
 
 /// The copy's own sweeper must be able to finish all that it inherited, and to free all there is.

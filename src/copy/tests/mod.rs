@@ -187,7 +187,7 @@ async fn work_that_a_crash_cut_short_is_finished_in_the_copy() {
                 copied = copy(&from, to.link()).await;
             }
             copied.unwrap_or_else(|error| panic!("work {kind}, step {steps}: {error}"));
-            expect_equal(&from, &to).await;
+            expect_alike(&from, &to).await;
             expect_no_leak(&to).await;
         }
     }
