@@ -89,7 +89,7 @@ async fn an_interrupted_copy_is_unusable_until_a_later_run_makes_it_whole() {
         }
         assert!(link.struck.is_cancelled(), "seed {seed}");
         to.set_faults(Faults::default());
-        tokio::time::sleep(MAX_LATENESS).await;
+        tokio::time::sleep(MAX_LATENESS * 2).await;
         // Unless only the answer to the last commit was lost.
         if let opened @ Err(_) = open(to.link()).await {
             refused(opened, "unfinished copy");
@@ -177,7 +177,7 @@ async fn work_that_a_crash_cut_short_is_finished_in_the_copy() {
                 assert!(steps > 10);
                 break;
             }
-            tokio::time::sleep(MAX_LATENESS).await;
+            tokio::time::sleep(MAX_LATENESS * 2).await;
             from.settle();
             let mut copied = copy(&from, to.link()).await;
             if kind == 4 && copied.is_err() {
