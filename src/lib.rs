@@ -43,6 +43,7 @@
 //! ```
 
 mod access;
+mod browser;
 mod cli;
 mod copy;
 mod error;
@@ -56,6 +57,7 @@ mod rest;
 mod server;
 mod service;
 mod store;
+mod tus;
 mod webdav;
 
 #[doc(hidden)]

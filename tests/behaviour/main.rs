@@ -7,21 +7,25 @@
 mod harness;
 
 mod access;
+mod browser;
 mod deployment;
 mod durability;
 mod moving;
 mod operation;
 mod rest;
+mod tus;
 mod webdav;
 
 fn main() -> std::process::ExitCode {
     let suites = [
         access::cases(),
+        browser::cases(),
         deployment::cases(),
         durability::cases(),
         moving::cases(),
         operation::cases(),
         rest::cases(),
+        tus::cases(),
         webdav::cases(),
     ];
     harness::run(suites.into_iter().flatten())

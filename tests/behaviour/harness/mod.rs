@@ -25,6 +25,7 @@ pub use self::{
     process::{Process, cassdav},
     servers::Servers,
     store::{Backend, Store, cassandra, cassandra_hosts, remove_all, scratch},
+    wire::Wire,
 };
 
 const CASE_TIMEOUT: Duration = Duration::from_secs(300);
