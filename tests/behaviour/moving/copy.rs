@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{Ended, run, run_with_pause};
 use crate::{
     harness::{Backend, Case, Servers, Site, Store, cassdav, random_bytes, scratch},
+    tus::Tus,
     webdav::dav::set,
 };
 
@@ -88,6 +89,9 @@ async fn a_store_goes_to_cassandra_and_back_through_interruptions(_: Site) {
         [Backend::Embedded, Backend::Cassandra, Backend::Embedded].map(Store::new);
     let servers = Servers::start(first.clone(), &[]).await;
     let (link, folder) = (furnish(&servers).await, servers.href(""));
+    let (tus, resumed) = (Tus::of(&servers), random_bytes(5, 10_000));
+    let upload = tus.begin("/resumed", resumed.len()).await;
+    tus.patch(&upload, 0, resumed.slice(..6000)).await.expect(204);
     let original = describe(&servers, &link).await;
     servers.stop(Signal::TERM).await;
     let counts = first.fsck(&[]).await;
@@ -127,6 +131,8 @@ async fn a_store_goes_to_cassandra_and_back_through_interruptions(_: Site) {
         let restore = format!("/trash?restore={}", trash.as_str().unwrap());
         site.request("POST", &restore).await.expect(201);
         assert!(site.read("/trash/f").await == random_bytes(3, MEDIUM_BYTES));
+        Tus::of(&site).patch(&upload, 6000, resumed.slice(6000..)).await.expect(204);
+        assert!(site.read("/resumed").await == resumed);
         servers.leave_nothing().await;
     }
 }
