@@ -133,6 +133,7 @@ async fn a_store_goes_to_cassandra_and_back_through_interruptions(_: Site) {
         assert!(site.read("/trash/f").await == random_bytes(3, MEDIUM_BYTES));
         Tus::of(&site).patch(&upload, 6000, resumed.slice(6000..)).await.expect(204);
         assert!(site.read("/resumed").await == resumed);
+        Tus::of(&site).request("DELETE", &upload).await.expect(204);
         servers.leave_nothing().await;
     }
 }
