@@ -45,10 +45,12 @@
 mod access;
 mod browser;
 mod cli;
+mod copy;
 mod error;
 mod files;
 mod fsck;
 mod http;
+mod import;
 mod metrics;
 mod pem;
 mod rest;

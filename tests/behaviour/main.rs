@@ -10,6 +10,7 @@ mod access;
 mod browser;
 mod deployment;
 mod durability;
+mod moving;
 mod operation;
 mod rest;
 mod tus;
@@ -22,6 +23,7 @@ fn main() -> std::process::ExitCode {
         browser::cases(),
         deployment::cases(),
         durability::cases(),
+        moving::cases(),
         operation::cases(),
         rest::cases(),
         tus::cases(),

@@ -12,6 +12,7 @@ mod churn;
 mod cluster;
 mod common;
 mod faults;
+mod moving;
 mod purge;
 mod sandbox;
 mod sweeping;
@@ -31,6 +32,8 @@ enum Run {
     Churn(churn::Options),
     /// Measures the memory that purging a large tree takes
     Purge(purge::Options),
+    /// Measures the memory of `import-classic`, and of `copy` to Cassandra and back
+    Moving(moving::Options),
     /// Measures what background sweeping costs requests
     Sweeping(sweeping::Options),
     /// Opens a zip past 4 GiB and one past 65,535 entries, and measures the memory that they take
@@ -43,7 +46,8 @@ fn main() -> ExitCode {
         return short_forms();
     }
     let run = Run::parse_from(&words);
-    if !sandbox::is_entered() {
+    let stays_outside = matches!(run, Run::Moving(_)) && moving::is_given_a_cluster();
+    if !sandbox::is_entered() && !stays_outside {
         return if sandbox::run(&words) { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
     tokio::runtime::Runtime::new().unwrap().block_on(async {
@@ -51,6 +55,7 @@ fn main() -> ExitCode {
             Run::Faults(options) => faults::run(options).await,
             Run::Churn(options) => churn::run(options).await,
             Run::Purge(options) => purge::run(options).await,
+            Run::Moving(options) => moving::run(options).await,
             Run::Sweeping(options) => sweeping::run(options).await,
             Run::Zip(options) => archives::run(options).await,
         }

@@ -1,6 +1,7 @@
 //! What the cases stand on. A case is an `async fn(Site)`, listed with [`cases!`].
 
 mod audit;
+mod classic;
 mod client;
 mod process;
 mod servers;
@@ -19,10 +20,11 @@ use tokio::{
 
 pub use self::{
     audit::files_below,
+    classic::Classic,
     client::{Reply, Request, Site},
     process::{Process, cassdav},
     servers::Servers,
-    store::{Backend, Store, cassandra, cassandra_hosts, scratch},
+    store::{Backend, Store, cassandra, cassandra_hosts, remove_all, scratch},
     wire::Wire,
 };
 
@@ -91,7 +93,7 @@ pub fn run(cases: impl IntoIterator<Item = Case>) -> ExitCode {
 
 async fn clean_up() {
     servers::stop_shared().await;
-    store::remove_all().await;
+    remove_all().await;
 }
 
 async fn attempt(
