@@ -30,6 +30,8 @@ pub enum ErrorKind {
     InvalidInput,
     /// The content does not have the digest that the caller stated.
     DigestMismatch,
+    /// A cursor of the change feed is too old, or not of this store; list everything again.
+    CursorExpired,
     /// A stated limit was passed.
     TooLarge,
     /// The store has no room.

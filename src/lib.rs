@@ -49,6 +49,7 @@ mod files;
 mod fsck;
 mod http;
 mod metrics;
+mod mirror;
 mod pem;
 mod rest;
 mod server;

@@ -4,6 +4,7 @@ mod credentials;
 mod fsck;
 mod log_queue;
 mod logging;
+mod mirror;
 mod network;
 mod probe;
 mod serve;
@@ -46,6 +47,8 @@ enum Command {
     },
     /// Check the store, and exit with 0 only if it is clean. For a folder, stop its server first
     Fsck(fsck::Options),
+    /// Keep a local folder equal to a folder on a server
+    Mirror(mirror::Options),
     /// Read a password from the terminal or standard input, and print its hash for the users file
     HashPassword,
     /// Print a new bearer token, and on a second line its hash for the users file
@@ -74,6 +77,7 @@ fn run(command: Command) -> Outcome {
             Command::HashPassword => credentials::hash_password().await,
             Command::NewToken => credentials::new_token(),
             Command::Fsck(options) => fsck::run(options).await,
+            Command::Mirror(options) => mirror::run(options).await,
             Command::Probe(options) => probe::run(options).await,
         }
     })

@@ -115,6 +115,7 @@ pub(super) async fn run(options: Options) -> Outcome {
     let connections = running.stop_accepting().await?;
     tracing::info!("stopping once running requests finish; another signal breaks them off");
     sweeper.abort();
+    files.stop_waiting();
     let give_up = async { _ = timeout(shutdown_timeout, signals.next()).await };
     connections.close(give_up).await;
     files.close().await;
@@ -128,19 +129,19 @@ async fn bind(flag: &str, address: &str) -> Result<Listener, String> {
     })
 }
 
-/// The two ways to ask the server to stop.
-struct Signals {
+/// The two ways to ask a command to stop.
+pub(super) struct Signals {
     terminate: Signal,
     interrupt: Signal,
 }
 
 impl Signals {
-    fn catch() -> io::Result<Self> {
+    pub fn catch() -> io::Result<Self> {
         let terminate = signal(SignalKind::terminate())?;
         Ok(Self { terminate, interrupt: signal(SignalKind::interrupt())? })
     }
 
-    async fn next(&mut self) {
+    pub async fn next(&mut self) {
         tokio::select! {
             _ = self.terminate.recv() => {}
             _ = self.interrupt.recv() => {}

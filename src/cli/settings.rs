@@ -78,6 +78,7 @@ impl From<Options> for Settings {
             serial_reads: options.serial_reads,
             max_file_size: options.max_file_size,
             transfer_memory: options.transfer_memory as usize,
+            unannounced: false,
         }
     }
 }

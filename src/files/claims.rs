@@ -14,8 +14,12 @@ use super::{
     ledger::{Draft, Stop},
     resolve::Folder,
 };
-use crate::{Error, ErrorKind, Result, store::Freshness};
+use crate::{
+    Error, ErrorKind, Result,
+    store::{Freshness, Section},
+};
 
+const PAGE: usize = 64;
 const RENEW_EVERY: Duration = Duration::from_secs(15);
 /// A running server never takes a claim for abandoned sooner than this, whatever its grace period.
 pub(super) const MIN_SILENCE: Duration = Duration::from_secs(60);
@@ -180,6 +184,26 @@ impl Core {
         }
         self.end_claim(ticket).await?;
         Ok(true)
+    }
+
+    /// Carries out each joint change that `decider` had decided when this began.
+    pub(super) async fn finish_decided(&self, decider: Uuid) -> Result<()> {
+        self.store().read(decider, &[], Freshness::Settled).await?;
+        let mut after = None;
+        loop {
+            let rows = self.store().scan(decider, Section::Claims, after, PAGE).await?;
+            for (name, row) in &rows {
+                if let (Ok(id), ClaimState::Decided { .. }) =
+                    (name.parse(), decode::<Claim>(row)?.state)
+                {
+                    self.conclude(Ticket { partition: decider, id }, 0).await?;
+                }
+            }
+            after = rows.get(PAGE - 1).map(|(name, _)| name.clone());
+            if after.is_none() {
+                return Ok(());
+            }
+        }
     }
 
     pub(super) async fn end_claim(&self, ticket: Ticket) -> Result<()> {

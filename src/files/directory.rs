@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     Result,
+    service::ChangeKind,
     store::{Facts, Freshness, Key, Row, Section},
 };
 
@@ -104,7 +105,8 @@ pub(super) fn name_keys(name: &str) -> [Key; 2] {
 }
 
 impl Draft<'_> {
-    fn enter(&mut self, folder: &Folder) -> Result<(), Stop> {
+    fn enter(&mut self, folder: &Arc<Folder>) -> Result<(), Stop> {
+        self.reached_as(folder);
         let directory = &mut self.header.directory;
         match directory.seal {
             Some(Seal::Emptied(claim)) => {
@@ -142,6 +144,7 @@ impl Draft<'_> {
         new: Option<Node>,
         fate: Fate,
     ) -> Result<(), Stop> {
+        self.announce_replacement(old.as_ref(), new.as_ref(), fate);
         let totals = &mut self.header.directory;
         old.iter().for_each(|node| count(totals, node, u64::saturating_sub));
         new.iter().for_each(|node| count(totals, node, u64::saturating_add));
@@ -157,6 +160,24 @@ impl Draft<'_> {
             (None, _) | (_, Fate::Stays) => {}
         }
         Ok(())
+    }
+
+    fn announce_replacement(&mut self, old: Option<&Node>, new: Option<&Node>, fate: Fate) {
+        let kind = |node: &Node, of_folder| match node.is_directory() {
+            true => of_folder,
+            false => ChangeKind::File,
+        };
+        match (old, new, fate) {
+            (Some(old), Some(new), Fate::Stays) if old.locks != new.locks => {}
+            // Amended in place, or made empty.
+            (old, Some(new), Fate::Stays) if old.is_some() || !new.prebuilt => {
+                self.announce(&new.name, kind(new, ChangeKind::Folder));
+            }
+            _ => {
+                old.iter().for_each(|old| self.announce(&old.name, kind(old, ChangeKind::Left)));
+                new.iter().for_each(|new| self.announce(&new.name, kind(new, ChangeKind::Arrived)));
+            }
+        }
     }
 
     pub(super) fn mark(&mut self, name: &str, node: Option<Node>, mark: Mark) {

@@ -39,6 +39,8 @@ pub(crate) enum Safeguard {
     Ancestry,
     /// Content is erased only when its last reference is gone.
     Reference,
+    /// A receipt is trimmed only once its changes are in the feed.
+    Backstop,
 }
 
 pub(super) struct System;

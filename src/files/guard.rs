@@ -185,6 +185,7 @@ fn list_holds(list: &StateList, etag: Option<String>, locks: &[Lock]) -> bool {
         let present = match &term.state {
             State::ETag(tag) => etag.as_ref() == Some(tag),
             State::LockToken(token) => locks.iter().any(|lock| lock.token == *token),
+            State::SyncToken { current, .. } => *current,
             State::ForeignToken => false,
         };
         present != term.negated

@@ -6,6 +6,7 @@ mod content;
 mod describe;
 mod directory;
 mod env;
+mod feed;
 pub(crate) mod format;
 mod guard;
 mod history;
@@ -23,7 +24,7 @@ use std::sync::{
     atomic::{AtomicU64, Ordering},
 };
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join, try_join_all};
 use quick_cache::sync::Cache;
 use uuid::Uuid;
 
@@ -32,8 +33,9 @@ use self::{
     content::{Budget, InlineCache, SizeLimit},
     describe::new_node,
     env::Env,
+    feed::{FeedState, announce_forever},
     format::{Fate, Millis, NAMESPACE, Node, ROOT, Retention, SHARDS, millis, shard},
-    ledger::{Ledger, Patient},
+    ledger::{Ledger, Outbox, Patient},
     resolve::{FolderCache, folder_cache},
 };
 use crate::{
@@ -55,6 +57,7 @@ struct Core {
     inlines: InlineCache,
     append_turns: Cache<Uuid, Arc<tokio::sync::Mutex<()>>>,
     budget: Budget,
+    feed: FeedState,
     max_file_bytes: u64,
     /// Counts users' calls, so that the sweeper can tell when to give way.
     requests: AtomicU64,
@@ -76,28 +79,25 @@ impl FileSystem {
     }
 
     async fn on(store: Arc<dyn Store>, env: Arc<dyn Env>, settings: Settings) -> Result<Self> {
-        let freshness =
-            if settings.serial_reads { Freshness::Settled } else { Freshness::Acknowledged };
+        let (outbox, woken) = Outbox::new(env.clone());
         let core = Core {
             tuning: store.tuning(),
-            ledger: Arc::new(Ledger::new(
-                Patient::new(store, env.clone()),
-                env,
-                freshness,
-                millis(settings.grace),
-            )),
+            ledger: Arc::new(Ledger::new(Patient::new(store, env.clone()), env, outbox, &settings)),
             retention: Retention { span: millis(settings.keep), versions: settings.keep_versions },
             folders: folder_cache(),
             inlines: Core::inline_cache(),
             append_turns: Cache::new(1024),
             budget: Budget::new(settings.transfer_memory),
+            feed: FeedState::default(),
             max_file_bytes: settings.max_file_size,
             requests: AtomicU64::new(0),
             progress: AtomicU64::new(0),
             backlog: Default::default(),
         };
         core.make_root().await?;
-        Ok(Self(Arc::new(core)))
+        let core = Arc::new(core);
+        tokio::spawn(announce_forever(Arc::downgrade(&core), woken));
+        Ok(Self(core))
     }
 
     /// Finishes all clean-up that is due, and returns the number of jobs done.
@@ -109,13 +109,20 @@ impl FileSystem {
     ///
     /// Some process must run this or [`collect_garbage`](Self::collect_garbage), or space is never freed.
     pub async fn sweep_forever(&self) {
-        self.0.sweep_forever().await;
+        join(self.0.sweep_forever(), self.0.watch_sessions()).await;
     }
 
     /// Waits for the commits and clean-up that outlive their calls. Skipping it loses nothing.
     pub async fn close(&self) {
         self.0.ledger.tasks.close();
         self.0.ledger.tasks.wait().await;
+        self.0.ledger.outbox.retire();
+        self.0.catch_up().await;
+    }
+
+    /// Answers all who wait for changes, now and from now on.
+    pub(crate) fn stop_waiting(&self) {
+        self.0.feed.stopping.cancel();
     }
 
     fn serving(&self) -> &Arc<Core> {

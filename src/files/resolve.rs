@@ -29,6 +29,7 @@ const MAX_WALKS: usize = 100;
 #[derive(Debug, Default)]
 pub(super) struct Folder {
     pub id: Uuid,
+    /// As its names are stored, however it was asked for.
     pub path: Path,
     pub place: Option<Place>,
     /// The ids from the root down to its own.
@@ -43,6 +44,11 @@ impl Folder {
     /// A directory that no path leads to.
     pub fn unlinked(id: Uuid, place: Option<Place>) -> Arc<Self> {
         Arc::new(Self { id, place, ..Self::default() })
+    }
+
+    /// The namespace has no path either, but holds the root's entry.
+    pub fn is_unlinked(&self) -> bool {
+        self.chain.is_empty() && self.id != NAMESPACE
     }
 
     pub fn holds(&self, namespace: &Namespace) -> bool {
@@ -181,20 +187,21 @@ impl Core {
                 // reader's reach. Any other folder has no partition until its link is settled.
                 self.store().read(site.folder.id, &[], Freshness::Settled).await?;
             }
+            let spelled = Name::new(&node.name).map(|name| site.folder.path.child(name));
             folder = Arc::new(Folder {
                 id: node.id,
                 chain: site.folder.chain.iter().copied().chain([node.id]).collect(),
                 epoch: namespace.epoch.into(),
                 locks: site.locks(Some(&node), self.now()),
                 place: Some(Place { parent: site.folder.id, name: node.name, epoch: 0 }),
-                path: site.path,
+                path: spelled.unwrap_or(site.path),
             });
             self.folders.insert(folder.path.clone(), folder.clone());
         }
         Ok((folder, true))
     }
 
-    async fn namespace(&self) -> Result<Namespace> {
+    pub(super) async fn namespace(&self) -> Result<Namespace> {
         let header = self.store().header(NAMESPACE, self.ledger.freshness).await?;
         Ok(header
             .ok_or_else(|| Error::corrupt("the store has lost its namespace record"))?

@@ -26,6 +26,9 @@ pub struct Settings {
     pub max_file_size: u64,
     /// The bytes of memory that all transfers share for chunks, from 8 MiB to 1 TiB.
     pub transfer_memory: usize,
+    /// Keeps this process's writes out of the change feed. Only for measuring what the feed costs.
+    #[doc(hidden)]
+    pub unannounced: bool,
 }
 
 impl Default for Settings {
@@ -37,6 +40,7 @@ impl Default for Settings {
             serial_reads: false,
             max_file_size: MAX_FILE_BYTES,
             transfer_memory: 96 << 20,
+            unannounced: false,
         }
     }
 }

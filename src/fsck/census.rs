@@ -20,7 +20,11 @@ use super::{
     report::{Counts, Problem},
     survey::{Role, Survey},
 };
-use crate::{Result, files::format::ROOT, service::limits::MAX_PATH_DEPTH};
+use crate::{
+    Result,
+    files::format::{ROOT, is_feed_shard},
+    service::limits::MAX_PATH_DEPTH,
+};
 
 const PARTITIONS_AT_ONCE: usize = 8;
 const MAX_ROUNDS: u32 = 12;
@@ -119,7 +123,8 @@ impl Census {
         while let Some(reading) = readings.try_next().await? {
             progress.inc(1);
             let Some((id, version, survey)) = reading else { continue };
-            changed = true;
+            // The feed holds nothing, and even an idle server writes to it.
+            changed |= !is_feed_shard(id);
             let facts = match survey {
                 Some(survey) => self.absorb(id, survey, inspector),
                 None => vec![(id, Role::Remains)],

@@ -77,6 +77,7 @@ fn classify(kind: ErrorKind) -> (StatusCode, &'static str) {
         ErrorKind::Denied => (StatusCode::FORBIDDEN, "denied"),
         ErrorKind::InvalidInput => (StatusCode::BAD_REQUEST, "invalid_input"),
         ErrorKind::DigestMismatch => (StatusCode::BAD_REQUEST, "digest_mismatch"),
+        ErrorKind::CursorExpired => (StatusCode::GONE, "cursor_expired"),
         ErrorKind::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
         ErrorKind::StorageFull => (StatusCode::INSUFFICIENT_STORAGE, "storage_full"),
         ErrorKind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),

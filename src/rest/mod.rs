@@ -1,5 +1,6 @@
 //! The REST routes, and the verbs that they share with WebDAV.
 
+mod changes;
 mod digests;
 mod download;
 mod json;
@@ -19,6 +20,7 @@ use axum::{
 };
 
 pub(crate) use self::{
+    changes::changes,
     patch::patch,
     read::get,
     tree::{copy, delete, rename},

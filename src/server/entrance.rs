@@ -25,7 +25,7 @@ const LINK_CHALLENGE: &str = r#"Basic realm="cassdav link", charset="UTF-8""#;
 pub(super) enum Entrance {
     /// To the files, for users and for anonymous callers who have a grant.
     Front,
-    /// To an ancestor of the base path, which is open to whoever may see the root folder.
+    /// To an ancestor of the base path or to the change feed, which are open to whoever may see the root folder.
     Above,
     /// To a route of the server's own, for users only.
     Staff,
@@ -74,7 +74,7 @@ impl Visit {
             pass.map_err(|refusal| refused(refusal, USER_CHALLENGE))?
         };
         self.caller = Some(pass.caller.clone());
-        let call = Call {
+        let mut call = Call {
             state_lists: webdav::parse_if(&parts.headers, &path, &self.base)?,
             caller: pass.caller.clone(),
             files: pass.guard(site.files().await?),
@@ -89,6 +89,7 @@ impl Visit {
         {
             return Err(refused(Refusal::Missing, USER_CHALLENGE));
         }
+        webdav::judge_sync_tokens(&mut call).await?;
         Ok(call)
     }
 

@@ -93,6 +93,9 @@ async fn dispatch(
     };
     let mut route = table::route(template, &parts.method)?;
     let mut entrance = if template == FILES { Entrance::Front } else { Entrance::Staff };
+    if template == table::CHANGES {
+        entrance = Entrance::Above;
+    }
     loop {
         match route.handler {
             Handler::Open(answer) => return answer(site).await,

@@ -18,6 +18,9 @@ use crate::{
 /// The template of the routes that act on files and folders.
 pub(super) const FILES: &str = "/{path}";
 
+/// Unlike most routes of the server's own, it takes anonymous callers who have a grant.
+pub(super) const CHANGES: &str = "/-/changes";
+
 /// One verb on one URL template.
 pub struct Route {
     /// In capitals, or `*` for a prefix below which every route of `/{path}` is served again.
@@ -65,6 +68,11 @@ pub const ROUTES: &[Route] = &[
     file("PROPPATCH", &[], dav),
     file("LOCK", &[], dav),
     file("UNLOCK", &[], dav),
+    file("REPORT", &[], dav),
+    Route {
+        options: &["path", "since", "wait"],
+        ..own("GET", CHANGES, Handler::Call(|call, _| Box::pin(rest::changes(call))))
+    },
     own("GET", "/-/health", Handler::Open(health)),
     own("HEAD", "/-/health", Handler::Open(health)),
     own("GET", "/-/ready", Handler::Open(ready)),

@@ -66,6 +66,11 @@ pub(crate) enum State {
     /// Unquoted.
     ETag(String),
     LockToken(Uuid),
+    /// It is judged before the operation begins, and not in its commit.
+    SyncToken {
+        token: String,
+        current: bool,
+    },
     /// A token that is not of our making, such as `DAV:no-lock`. It matches nothing.
     ForeignToken,
 }

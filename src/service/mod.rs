@@ -1,5 +1,6 @@
 //! The contract between the protocols above and the file system below.
 
+mod changes;
 mod conditions;
 mod entry;
 pub(crate) mod limits;
@@ -15,6 +16,7 @@ use futures_util::stream::BoxStream;
 use uuid::Uuid;
 
 pub use self::{
+    changes::{Change, ChangeKind, Changes, ChangesOptions, Cursor},
     conditions::{Conditions, Tags},
     entry::{Entry, Lock, Summary, Version, Written},
     options::{
@@ -25,6 +27,7 @@ pub use self::{
     share::Share,
 };
 pub(crate) use self::{
+    changes::{FEED_SHARDS, Position},
     conditions::{Standing, State, StateList, StateTerm},
     entry::{LegacyChecksums, Property, PropertyName},
     path::Name,
@@ -106,6 +109,10 @@ pub trait FileService: Sealed + Send + Sync {
     /// Brings a version back. A file that is there now becomes a version in turn;
     /// where either is a folder, it fails with `Conflict`.
     async fn restore(&self, path: &Path, version: &str, conditions: Conditions) -> Result<Written>;
+
+    /// Reads the change feed for `path` and all below it. Nothing need have that path.
+    #[doc(hidden)]
+    async fn changes(&self, path: &Path, options: ChangesOptions) -> Result<Changes>;
 
     /// Takes a write lock, on a new empty file if nothing has the path.
     #[doc(hidden)]

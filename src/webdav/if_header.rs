@@ -2,7 +2,7 @@
 
 use axum::http::HeaderMap;
 
-use super::locks::parse_token;
+use super::{locks::parse_token, sync_token};
 use crate::{
     Path,
     http::{BasePath, Problem, tags},
@@ -63,7 +63,12 @@ impl<'a> Input<'a> {
     fn term(&mut self) -> Result<StateTerm, Problem> {
         let negated = self.take("Not");
         let state = if self.take("<") {
-            parse_token(self.until('>')?)?.map_or(State::ForeignToken, State::LockToken)
+            match self.until('>')? {
+                uri if uri.starts_with(sync_token::PREFIX) => {
+                    State::SyncToken { token: uri.to_owned(), current: false }
+                }
+                uri => parse_token(uri)?.map_or(State::ForeignToken, State::LockToken),
+            }
         } else if self.take("[") {
             self.take("W/");
             self.expect("\"")?;

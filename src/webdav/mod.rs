@@ -10,6 +10,8 @@ mod multistatus;
 mod propfind;
 mod proppatch;
 mod selection;
+mod sync;
+mod sync_token;
 mod verbs;
 mod xml;
 
@@ -19,13 +21,16 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-pub(crate) use self::{ancestors::serve_ancestor, errors::render_problem, if_header::parse_if};
+pub(crate) use self::{
+    ancestors::serve_ancestor, errors::render_problem, if_header::parse_if,
+    sync_token::judge_sync_tokens,
+};
 use crate::http::{Call, Problem};
 
 pub(crate) const METHODS: &str = "OPTIONS, GET, HEAD, PUT, POST, PATCH, DELETE, MOVE, COPY, \
-                       MKCOL, PROPFIND, PROPPATCH, LOCK, UNLOCK";
+                       MKCOL, PROPFIND, PROPPATCH, LOCK, UNLOCK, REPORT";
 
-/// Answers OPTIONS, PROPFIND, PROPPATCH, MKCOL, LOCK and UNLOCK, and refuses any other method.
+/// Answers OPTIONS, PROPFIND, PROPPATCH, MKCOL, LOCK, UNLOCK and REPORT, and refuses any other method.
 pub(crate) async fn serve(call: Call, body: Body) -> Result<Response, Problem> {
     match call.parts.method.as_str() {
         "OPTIONS" => Ok(options(METHODS)),
@@ -34,6 +39,7 @@ pub(crate) async fn serve(call: Call, body: Body) -> Result<Response, Problem> {
         "MKCOL" => verbs::mkcol(call, body).await,
         "LOCK" => verbs::lock(call, body).await,
         "UNLOCK" => verbs::unlock(call).await,
+        "REPORT" => sync::report(call, body).await,
         _ => Err(not_allowed(&call, METHODS)),
     }
 }

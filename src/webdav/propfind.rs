@@ -20,7 +20,8 @@ const MAX_TREE_BYTES: usize = 8 << 20;
 
 pub(super) async fn propfind(call: Call, body: Body) -> Result<Response, Problem> {
     let depth = call.depth()?.unwrap_or(Depth::Infinity);
-    let selection = Selection::receive(body).await?;
+    let mut selection = Selection::receive(body).await?;
+    selection.consult_feed(&call).await?;
     if call.parts.headers.keys().any(|name| name == "if" || name.as_str().starts_with("if-")) {
         call.files.check(&call.path, call.conditions()?).await?;
     }

@@ -9,6 +9,7 @@ use roxmltree::{Document, Node};
 use super::{
     live::{self, Live, WIN32_HIDDEN},
     multistatus::{self, push_propstat, push_response},
+    sync_token::SYNC_PROPERTIES,
     xml::{self, DAV},
 };
 use crate::{
@@ -96,7 +97,9 @@ impl Instruction<'_> {
         let is_dav = |local| self.name.namespace == DAV && self.name.local == local;
         let text = || self.element.map(xml::text_of);
         let stored = match Live::named(&self.name) {
-            None if QUOTA.into_iter().any(is_dav) => return Err(Refusal::Protected),
+            None if QUOTA.into_iter().chain(SYNC_PROPERTIES).any(is_dav) => {
+                return Err(Refusal::Protected);
+            }
             None if is_dav("lastmodified") => {
                 patch.modified =
                     text().map(|text| unix_time(&text)).transpose()?.or(patch.modified);

@@ -6,12 +6,13 @@ use roxmltree::Node;
 use super::{
     live::Live,
     multistatus::{push_propstat, push_response},
+    sync_token::{is_sync_property, sync_property},
     xml,
 };
 use crate::{
-    Entry, Error, Result,
-    http::{BasePath, Problem},
-    service::PropertyName,
+    Entry, Error, ErrorKind, Result,
+    http::{BasePath, Call, Problem},
+    service::{ChangesOptions, Cursor, PropertyName},
 };
 
 pub(super) enum Selection {
@@ -26,6 +27,8 @@ pub(super) struct Wanted {
     name: PropertyName,
     live: Option<Live>,
     empty_element: String,
+    /// For a property that comes from the change feed, if the caller may read that.
+    cursor: Option<Cursor>,
 }
 
 impl Selection {
@@ -42,6 +45,20 @@ impl Selection {
             (None, None, Some(prop)) => Self::Only(Wanted::list(prop)?),
             _ => Err(Error::invalid("a propfind must hold one of allprop, propname and prop"))?,
         })
+    }
+
+    /// Must come before the entries are read, so that no change falls between them and a token.
+    pub(super) async fn consult_feed(&mut self, call: &Call) -> Result<()> {
+        let (Self::All(wanted) | Self::Only(wanted)) = self else { return Ok(()) };
+        if wanted.iter().any(|it| is_sync_property(&it.name)) {
+            let cursor = match call.files.changes(&call.path, ChangesOptions::default()).await {
+                Err(error) if error.kind() == ErrorKind::Denied => None,
+                present => Some(present?.next),
+            };
+            let asking = wanted.iter_mut().filter(|it| is_sync_property(&it.name));
+            asking.for_each(|wanted| wanted.cursor = cursor);
+        }
+        Ok(())
     }
 
     /// Appends an entry's `response`. rclone reads only the first status, so 200 comes first.
@@ -75,6 +92,7 @@ impl Selection {
                 live.filter(|&live| live != Live::Checksums || is_included(live))
                     .for_each(|live| live.push(out, entry, base));
                 out.extend(dead.map(|dead| dead.xml.as_str()));
+                out.extend(included.iter().filter_map(|wanted| wanted.sync_element(entry)));
             }
             Self::Names => {
                 live.for_each(|live| live.push_element(out, |_| ()));
@@ -85,6 +103,7 @@ impl Selection {
                     match wanted.live {
                         Some(live) if live.is_defined(entry) => live.push(out, entry, base),
                         Some(_) => {}
+                        None if wanted.cursor.is_some() => out.extend(wanted.sync_element(entry)),
                         None => out.extend(wanted.dead_element(entry)),
                     }
                 }
@@ -94,19 +113,27 @@ impl Selection {
 }
 
 impl Wanted {
-    fn list(parent: Node) -> Result<Vec<Self>> {
+    pub(super) fn list(parent: Node) -> Result<Vec<Self>> {
         xml::check_property_count(xml::children(parent).count())?;
         let mut list: Vec<Self> = Vec::new();
         for name in xml::children(parent).map(xml::name_of) {
             if list.iter().all(|wanted| wanted.name != name) {
                 let (live, empty_element) = (Live::named(&name), xml::empty_element(&name));
-                list.push(Self { name, live, empty_element });
+                list.push(Self { name, live, empty_element, cursor: None });
             }
         }
         Ok(list)
     }
 
+    fn sync_element(&self, entry: &Entry) -> Option<String> {
+        let cursor = self.cursor.filter(|_| entry.directory)?;
+        Some(sync_property(&self.name, entry, cursor))
+    }
+
     fn is_defined(&self, entry: &Entry) -> bool {
+        if self.cursor.is_some() {
+            return entry.directory;
+        }
         self.live.map_or_else(|| self.dead_element(entry).is_some(), |live| live.is_defined(entry))
     }
 

@@ -1,6 +1,7 @@
 //! The one place where rights are enforced. Protocols get no other `FileService`.
 
 mod checks;
+mod feed;
 mod view;
 mod way_down;
 
@@ -14,9 +15,10 @@ use super::{Pass, Rights, links::rights_of};
 use crate::{
     Error, ErrorKind, Result,
     service::{
-        AppendOptions, ByteStream, Conditions, CreateOptions, DeleteOptions, Entry, File,
-        FileService, ListOptions, Listing, Lock, LockOptions, MkdirOptions, OpenOptions, Patch,
-        Path, Sealed, Share, Summary, TransferOptions, Version, Written,
+        AppendOptions, ByteStream, Changes, ChangesOptions, Conditions, CreateOptions,
+        DeleteOptions, Entry, File, FileService, ListOptions, Listing, Lock, LockOptions,
+        MkdirOptions, OpenOptions, Patch, Path, Sealed, Share, Summary, TransferOptions, Version,
+        Written,
     },
 };
 
@@ -160,6 +162,10 @@ impl FileService for Guarded {
         let real = self.real(path);
         Ok(self
             .show_written(self.hiding(path, self.files.restore(&real, version, conditions)).await?))
+    }
+
+    async fn changes(&self, path: &Path, options: ChangesOptions) -> Result<Changes> {
+        self.visible_changes(path, options).await
     }
 
     async fn lock(&self, path: &Path, mut options: LockOptions) -> Result<(Lock, Written)> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Content, Directory, Millis, is_default};
+use super::{Content, Directory, Feed, Millis, is_default};
 use crate::store::Section;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,6 +25,8 @@ pub(crate) struct Header {
     pub namespace: Namespace,
     #[serde(skip_serializing_if = "is_default")]
     pub content: Option<Content>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub feed: Feed,
 }
 
 impl Header {

@@ -4,6 +4,7 @@
 
 mod content;
 mod directory;
+mod feed;
 mod header;
 mod work;
 
@@ -13,7 +14,7 @@ use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
-pub(crate) use self::{content::*, directory::*, header::*, work::*};
+pub(crate) use self::{content::*, directory::*, feed::*, header::*, work::*};
 use crate::{Error, Result};
 
 /// Decides every change to the shape of the folder tree. The root's entry is its one entry, named "".

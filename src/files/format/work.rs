@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Held, LOCK_SHARDS, Millis, Reference, SHARDS, Ticket, is_default, shard, sortable};
+use super::{
+    Changed, Held, LOCK_SHARDS, Millis, Reference, SHARDS, Stamp, Ticket, is_default, shard,
+    sortable,
+};
 use crate::{
     Path,
     service::Share,
@@ -59,7 +62,7 @@ pub(crate) struct Joint {
 }
 
 /// A row of `Journal`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Receipt {
     /// Tells a writer who got no answer whether this version is its own.
     pub commit: Uuid,
@@ -67,6 +70,12 @@ pub(crate) struct Receipt {
     /// Done once the grace period has passed, before the row is trimmed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub follow_ups: Vec<FollowUp>,
+    /// In the change feed before the row is trimmed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub changed: Vec<Changed>,
+    /// Tells whether its writer has seen to that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stamp: Option<Stamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 use super::{
-    Draft, Ledger, Pending, Stop,
+    Draft, Ledger, News, Pending, Stop,
     draft::{Group, Needs},
     patient::Answer,
 };
@@ -147,13 +147,6 @@ impl Committer {
         let ledger = &self.ledger;
         let id = ledger.env.id();
         if needs.receipt {
-            let receipt =
-                Receipt { commit: id, at: now, follow_ups: std::mem::take(&mut needs.follow_ups) };
-            writes.insert(
-                journal_key(version + 1),
-                Some(Row { value: encode(&receipt), facts: None }),
-            );
-            header.journal.last = version + 1;
             needs.visit_by(now + ledger.grace);
         }
         if let Some(due) =
@@ -163,6 +156,24 @@ impl Committer {
             let job = ledger.file_job(Task::Visit(self.partition), due).await?;
             header.visit = Some(Visit { job, due });
         }
+        // Also for a commit that changes no name: it may decide a joint change.
+        let underway = match needs.receipt && ledger.announces {
+            true => Some(ledger.outbox.begin().await),
+            false => None,
+        };
+        if needs.receipt {
+            let mut receipt =
+                Receipt { commit: id, at: now, follow_ups: needs.follow_ups, ..Receipt::default() };
+            if let Some(underway) = underway.as_ref().filter(|_| !needs.news.changed.is_empty()) {
+                receipt.changed = needs.news.changed.iter().cloned().collect();
+                receipt.stamp = Some(underway.stamp);
+            }
+            writes.insert(
+                journal_key(version + 1),
+                Some(Row { value: encode(&receipt), facts: None }),
+            );
+            header.journal.last = version + 1;
+        }
         let commit = Commit {
             partition: self.partition,
             version,
@@ -171,13 +182,17 @@ impl Committer {
             writes: writes.into_iter().collect(),
             durable: needs.durability,
         };
-        match ledger.store.commit(&commit).await? {
-            Answer::Applied => Ok(true),
+        let won = match ledger.store.commit(&commit).await? {
+            Answer::Applied => true,
             Answer::InDoubt if needs.receipt && ledger.env.keeps(Safeguard::Receipt) => {
-                was_ours(ledger, self.partition, version + 1, id).await
+                was_ours(ledger, self.partition, version + 1, id).await?
             }
-            Answer::InDoubt | Answer::Refused => Ok(false),
+            Answer::InDoubt | Answer::Refused => false,
+        };
+        if let Some(underway) = underway {
+            underway.end(self.partition, if won { needs.news } else { News::default() });
         }
+        Ok(won)
     }
 }
 

@@ -1,18 +1,20 @@
 //! One change in the making, and the group of changes that it joins.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
-use super::Stop;
+use super::{News, Stop};
 use crate::{
     files::{
         env::Env,
         format::{FollowUp, Header, Millis, decode, encode},
+        resolve::Folder,
     },
-    store::{Key, Row},
+    service::ChangeKind,
+    store::{Key, Row, Section},
 };
 
 /// A partition as it was read, and the changes folded into it so far: one write for each row.
@@ -35,6 +37,7 @@ pub(super) struct Needs {
     pub durability: bool,
     pub follow_ups: Vec<FollowUp>,
     pub visit_by: Option<Millis>,
+    pub news: News,
 }
 
 impl Needs {
@@ -84,7 +87,7 @@ impl<'a> Draft<'a> {
 
     /// A row that was not read must be new.
     pub fn put_row(&mut self, key: Key, row: Row) {
-        if self.known(&key).flatten().is_none() {
+        if key.section != Section::Journal && self.known(&key).flatten().is_none() {
             self.header.tallies.entry(key.section).or_default().rows += 1;
         }
         self.writes.insert(key, Some(row));
@@ -102,6 +105,18 @@ impl<'a> Draft<'a> {
 
     pub fn follow_up(&mut self, follow_up: FollowUp) {
         self.needs.follow_ups.push(follow_up);
+    }
+
+    /// Says how the directory was reached, which spares the feed a search for its path.
+    pub(in crate::files) fn reached_as(&mut self, folder: &Arc<Folder>) {
+        self.needs.news.folder = Some(folder.clone());
+    }
+
+    /// Has the feed tell of a name, unless the directory is part of a copy that is not linked yet.
+    pub fn announce(&mut self, name: &str, kind: ChangeKind) {
+        if !self.needs.news.folder.as_ref().is_some_and(|folder| folder.is_unlinked()) {
+            self.needs.news.changed.insert((name.to_owned(), kind));
+        }
     }
 
     /// Has a sweeper come here by `time`.
@@ -138,6 +153,9 @@ impl<'a> Draft<'a> {
         group.needs.receipt |= needs.receipt || !needs.follow_ups.is_empty();
         group.needs.durability |= needs.durability;
         group.needs.follow_ups.extend(needs.follow_ups);
+        if needs.receipt && !needs.news.changed.is_empty() {
+            group.needs.news.add(needs.news);
+        }
         if let Some(time) = needs.visit_by {
             group.needs.visit_by(time);
         }

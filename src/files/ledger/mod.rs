@@ -2,6 +2,7 @@
 
 mod committer;
 mod draft;
+mod outbox;
 mod patient;
 
 use std::{
@@ -15,10 +16,15 @@ use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
 use self::committer::Committer;
-pub(crate) use self::{draft::Draft, patient::Patient};
+pub(crate) use self::{
+    draft::Draft,
+    outbox::{BEAT, Load, News, Outbox},
+    patient::Patient,
+};
 use super::{
+    Settings,
     env::Env,
-    format::{Job, Millis, SHARDS, Task, Ticket, shard},
+    format::{Job, Millis, SHARDS, Task, Ticket, millis, shard},
 };
 use crate::{
     Error, Path, Result,
@@ -79,6 +85,9 @@ pub(crate) struct Ledger {
     pub grace: Millis,
     /// The present sweep, as jobs record it.
     pub sweep: Mutex<Uuid>,
+    pub outbox: Outbox,
+    /// Whether commits say what they changed.
+    announces: bool,
     /// A process keeps to one shard, so that its jobs share commits and seldom meet another's.
     own_shard: Uuid,
     /// A partition has a queue exactly while a committer runs for it.
@@ -86,14 +95,18 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(store: Patient, env: Arc<dyn Env>, freshness: Freshness, grace: Millis) -> Self {
+    pub fn new(store: Patient, env: Arc<dyn Env>, outbox: Outbox, settings: &Settings) -> Self {
+        let freshness =
+            if settings.serial_reads { Freshness::Settled } else { Freshness::Acknowledged };
         Self {
             own_shard: shard((env.number() % u64::from(SHARDS)) as u8),
             store,
             env,
             tasks: TaskTracker::new(),
             freshness,
-            grace,
+            grace: millis(settings.grace),
+            outbox,
+            announces: !settings.unannounced,
             sweep: Mutex::default(),
             queues: Mutex::default(),
         }

@@ -25,9 +25,10 @@ use super::{FileSystem, format::NAMESPACE, resolve::not_found};
 use crate::{
     Error, ErrorKind, Result,
     service::{
-        AppendOptions, ByteStream, Conditions, CreateOptions, DeleteOptions, Entry, File,
-        FileService, ListOptions, Listing, Lock, LockOptions, MkdirOptions, OpenOptions, Patch,
-        Path, Sealed, Share, Summary, TransferOptions, Version, Written,
+        AppendOptions, ByteStream, Changes, ChangesOptions, Conditions, CreateOptions,
+        DeleteOptions, Entry, File, FileService, ListOptions, Listing, Lock, LockOptions,
+        MkdirOptions, OpenOptions, Patch, Path, Sealed, Share, Summary, TransferOptions, Version,
+        Written,
     },
     store::Freshness,
 };
@@ -101,6 +102,10 @@ impl FileService for FileSystem {
 
     async fn restore(&self, path: &Path, version: &str, conditions: Conditions) -> Result<Written> {
         self.serving().restore(path, version, conditions).await
+    }
+
+    async fn changes(&self, path: &Path, options: ChangesOptions) -> Result<Changes> {
+        self.0.changes(path, options).await
     }
 
     async fn lock(&self, path: &Path, options: LockOptions) -> Result<(Lock, Written)> {

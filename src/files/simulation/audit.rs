@@ -11,7 +11,7 @@ use super::{
 use crate::{
     DeleteOptions, Entry, ErrorKind, FileService, FileSystem, ListOptions, OpenOptions, Path,
     Result, Summary,
-    files::format::{Header, NAMESPACE, ROOT, SHARDS, decode, shard},
+    files::format::{Header, NAMESPACE, ROOT, SHARDS, decode, is_feed_shard, shard},
     fsck,
     store::Section,
 };
@@ -103,7 +103,7 @@ async fn walk(fs: &FileSystem) -> Result<(Vec<Entry>, Summary)> {
     Ok((listing.await?.entries.try_collect().await?, fs.summary(&root).await?))
 }
 
-/// Purges everything, after which only the root's entry in the fixed partitions may remain.
+/// Purges everything, after which only the feed, and the root's entry in the fixed partitions, may remain.
 pub(super) async fn nothing_leaks(world: &World, fs: &FileSystem) -> Result<(), String> {
     world.store.settle();
     // Expiry alone has to clear the names that have only a past.
@@ -122,7 +122,8 @@ pub(super) async fn nothing_leaks(world: &World, fs: &FileSystem) -> Result<(), 
             return Err("gc finds work without end".into());
         }
     }
-    for (id, partition) in world.store.contents() {
+    for (id, partition) in world.store.contents().into_iter().filter(|(id, _)| !is_feed_shard(*id))
+    {
         let fixed = [NAMESPACE, ROOT].contains(&id) || (0..SHARDS).any(|it| shard(it) == id);
         if !fixed || partition.rows.len() != usize::from(id == NAMESPACE) {
             return Err(format!("a leak in {id}: {partition:?}"));

@@ -16,10 +16,10 @@ use crate::{
     store::simulated::{Faults, Mishap},
 };
 
-const MINUTE: Duration = Duration::from_secs(60);
+pub(super) const MINUTE: Duration = Duration::from_secs(60);
 
 /// Ends with the checks of totals and leaks.
-fn in_world(test: impl AsyncFnOnce(&World) -> Result<()>) {
+pub(super) fn in_world(test: impl AsyncFnOnce(&World) -> Result<()>) {
     let outcome = simulate(async {
         let world = World::new(1, TINY, None);
         test(&world).await.map_err(|error| error.to_string())?;
@@ -33,15 +33,15 @@ fn in_world(test: impl AsyncFnOnce(&World) -> Result<()>) {
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
 }
 
-fn keeping_nothing(grace: Duration) -> Settings {
+pub(super) fn keeping_nothing(grace: Duration) -> Settings {
     Settings { keep: Duration::ZERO, grace, ..Settings::default() }
 }
 
-fn path(text: &str) -> Path {
+pub(super) fn path(text: &str) -> Path {
     text.parse().unwrap()
 }
 
-async fn put(fs: &FileSystem, at: &str, data: impl Into<Vec<u8>>) -> Result<Written> {
+pub(super) async fn put(fs: &FileSystem, at: &str, data: impl Into<Vec<u8>>) -> Result<Written> {
     fs.create(&path(at), body(data.into().into(), Duration::ZERO, false), Default::default()).await
 }
 
@@ -121,6 +121,8 @@ fn with_the_store_down_calls_are_unavailable_within_15_seconds_and_then_recover(
                 for file in ["/a/a", "/a/b", "/a/c"] {
                     put(fs, file, "content").await?;
                 }
+                // So that the mishap strikes the call, and not the announcing of these.
+                sleep(Duration::from_millis(500)).await;
                 replica.link.plan(step, mishap);
                 let (started, outcome) = (Instant::now(), call(fs, number).await);
                 let case = format!("call {number}, {mishap:?} at step {step}: {outcome:?}");

@@ -4,6 +4,8 @@
 mod audit;
 mod checker;
 mod client;
+mod feed;
+mod follower;
 mod guarantees;
 mod history;
 mod model;

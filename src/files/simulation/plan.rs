@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, time::Duration};
 
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -10,6 +10,7 @@ use super::{
     audit,
     checker::{Leeway, explain},
     client::{Notebook, Order},
+    follower::Follower,
     history::{Call, Outcome, Record},
     world::{HOUR, Replica, World, simulate},
 };
@@ -30,9 +31,20 @@ pub(super) struct Plan {
     pub serial_reads: bool,
     pub dropped: Option<Safeguard>,
     pub hosts: Vec<Host>,
+    pub following: Following,
     /// Runs on the first host, before anything goes wrong.
     pub setup: Vec<Order>,
     pub clients: Vec<Client>,
+}
+
+/// How the feed is read. Every schedule has a follower, which catches up at the end.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Following {
+    pub watched: Path,
+    /// It also reads while the clients run.
+    pub live: bool,
+    /// How long the replicas outlast the clients, to announce what they can.
+    pub linger: Duration,
 }
 
 /// Runs a replica, and starts another when a client finds that it has crashed.
@@ -71,15 +83,16 @@ impl Plan {
             let mut history = notebook.history.take();
             history.sort_by_key(|record| record.called);
             let lines: Vec<_> = history.iter().map(Record::to_string).collect();
-            let Self { tuning, faults, serial_reads, hosts, .. } = self;
-            let circumstances = format!("{tuning:?} {faults:?} serial {serial_reads} {hosts:?}");
+            let Self { tuning, faults, serial_reads, hosts, following, .. } = self;
+            let circumstances =
+                format!("{tuning:?} {faults:?} serial {serial_reads} {following:?} {hosts:?}");
             format!("{failure}\n{circumstances}\n{}", lines.join("\n"))
         })
     }
 
     async fn play(&self, notebook: &Notebook) -> Result<Report, String> {
         let world = World::new(self.seed, self.tuning, self.dropped);
-        let struck = self.serve(&world, notebook).await;
+        let (struck, mut follower) = self.serve(&world, notebook).await;
         world.store.set_faults(Faults::default());
         sleep(MAX_LATENESS * 2).await;
 
@@ -100,6 +113,7 @@ impl Plan {
         census().await?;
         let history = notebook.history.borrow().clone();
         let leeway = explain(&history, self.serial_reads)?;
+        follower.verify(&auditor).await?;
         audit::totals(&world, &auditor).await?;
         unswept.and(audit::fsck(&world).await)?;
         // By then every lock has expired, and every version.
@@ -110,7 +124,7 @@ impl Plan {
     }
 
     /// Runs the clients, and then crashes every replica.
-    async fn serve(&self, world: &World, notebook: &Notebook) -> bool {
+    async fn serve(&self, world: &World, notebook: &Notebook) -> (bool, Follower) {
         let start = async |host: &Host| {
             let settings = Settings { serial_reads: self.serial_reads, ..host.settings.clone() };
             world.start(&settings, host.skew_ms).await
@@ -122,8 +136,11 @@ impl Plan {
         for order in &self.setup {
             notebook.carry_out(order, &replicas[0], &self.hosts[0].settings).await;
         }
-        // Lets the setup's clean-up finish.
-        sleep(Duration::from_millis(10)).await;
+        // Lets the setup's clean-up finish, and its changes reach the feed.
+        sleep(Duration::from_millis(500)).await;
+        let mut reader = start(&self.hosts[0]).await;
+        let follower = Follower::start(&reader.fs, self.following.watched.clone()).await;
+        let mut follower = follower.expect("nothing has gone wrong yet");
 
         world.store.set_faults(self.faults);
         for (host, replica) in self.hosts.iter().zip(&replicas) {
@@ -160,8 +177,27 @@ impl Plan {
             }
             victim.struck.is_cancelled()
         });
-        let struck = join_all(clients).await[0];
+        let done = CancellationToken::new();
+        let work = async {
+            let struck = join_all(clients).await[0];
+            sleep(self.following.linger).await;
+            done.cancel();
+            struck
+        };
+        let follow = done.run_until_cancelled(async {
+            self.following.live.then_some(())?;
+            loop {
+                if reader.link.dead.is_cancelled() {
+                    reader = start(&self.hosts[0]).await;
+                }
+                if follower.follow(&reader.fs, HOUR).await.is_err() {
+                    sleep(Duration::from_millis(10)).await;
+                }
+            }
+        });
+        let (struck, _): (_, Option<Option<()>>) = join(work, follow).await;
+        reader.link.dead.cancel();
         all.take().iter().for_each(|(_, replica)| replica.link.dead.cancel());
-        struck
+        (struck, follower)
     }
 }

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use super::{
     client::{Order, Verb},
     history::{Call, NAMES},
-    plan::{Client, Host, Plan},
+    plan::{Client, Following, Host, Plan},
     world::{HOUR, TINY},
 };
 use crate::{
@@ -57,6 +57,11 @@ pub(super) fn plan(seed: u64) -> Plan {
         faults,
         serial_reads: dice.rng.bool(),
         dropped: None,
+        following: Following {
+            watched: if dice.rarely(3) { dice.folder() } else { Path::root() },
+            live: dice.rng.bool(),
+            linger: dice.millis([0, 300, 2000]),
+        },
         hosts,
         setup,
         clients,

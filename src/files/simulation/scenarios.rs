@@ -133,3 +133,9 @@ fn dropping_the_reference_check_is_caught() {
     let scenario = Scenario::new("put /a 5; copy /a /b", "delete /a", "gc");
     assert_missed(Safeguard::Reference, scenario, "/b cannot be read");
 }
+
+#[test]
+fn dropping_the_backstop_is_caught() {
+    let scenario = Scenario::new("", "put /a 2", "").with(&[Crash]);
+    assert_missed(Safeguard::Backstop, scenario, "the feed missed a change");
+}

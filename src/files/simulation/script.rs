@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{
     client::{Order, Verb},
     history::Call,
-    plan::{Client, Host, Plan},
+    plan::{Client, Following, Host, Plan},
     world::{HOUR, TINY},
 };
 use crate::{
@@ -89,6 +89,7 @@ impl Scenario {
             serial_reads: self.serial_reads,
             dropped: self.dropped,
             hosts: vec![host(Some((step, mishap))), host(None)],
+            following: Following::default(),
             setup: orders(self.setup),
             clients: vec![
                 Client { host: 0, lies_in_wait: false, orders: orders(self.victim) },

@@ -12,6 +12,7 @@ use crate::{
     files::{
         claims::MIN_SILENCE,
         directory::unless_missing,
+        env::Safeguard,
         format::{
             Claim, FollowUp, Header, Held, Millis, Receipt, Seal, Slot, Ticket, decode, millis,
             sortable, split_sortable,
@@ -115,7 +116,8 @@ impl Visit<'_> {
         Ok(())
     }
 
-    /// Does the follow-ups of the receipts up to version `last` that are `min_age` old, and trims them.
+    /// Does the follow-ups of the receipts up to version `last` that are `min_age` old, sees
+    /// that the feed has their changes, and trims them.
     pub(super) async fn drain(&mut self, last: u64, min_age: Millis) -> Result<()> {
         let (sweep, directory) = (self.sweep, self.directory);
         let core = sweep.core;
@@ -129,8 +131,9 @@ impl Visit<'_> {
                 ))
                 .await?;
             let (mut through, mut follow_ups, mut too_young) = (self.drained, Vec::new(), false);
+            let mut receipts = Vec::new();
             for (name, row) in &rows {
-                let receipt: Receipt = decode(row)?;
+                let mut receipt: Receipt = decode(row)?;
                 // With no grace there is no waiting, not even for a writer whose clock is ahead.
                 too_young = min_age > 0 && receipt.at + min_age > core.now();
                 if too_young {
@@ -139,13 +142,17 @@ impl Visit<'_> {
                 if too_young || follow_ups.len() >= PAGE {
                     break;
                 }
-                follow_ups.extend(receipt.follow_ups);
+                follow_ups.append(&mut receipt.follow_ups);
+                receipts.push(receipt);
                 through = split_sortable(name)?.0;
             }
             if through == self.drained {
                 break;
             }
             self.follow_up(follow_ups).await?;
+            if core.ledger.env.keeps(Safeguard::Backstop) {
+                sweep.step(Box::pin(core.announce_missed(directory, receipts))).await?;
+            }
             let trim = core.maintain(directory, move |draft| {
                 draft.repeatable();
                 // Forced even if another sweeper trimmed first: what the rows told of is then settled.

@@ -131,7 +131,8 @@ impl Repairer<'_> {
             Remedy::Summon => return self.summon(edit).await,
             Remedy::Remind(follow_up) => {
                 let follow_ups = vec![follow_up.clone()];
-                let receipt = Receipt { commit: Uuid::new_v4(), at: now(), follow_ups };
+                let receipt =
+                    Receipt { commit: Uuid::new_v4(), at: now(), follow_ups, ..<_>::default() };
                 edit.header.journal.last = edit.version + 1;
                 edit.put(journal_key(edit.version + 1), encode(&receipt), None);
                 return self.summon(edit).await;

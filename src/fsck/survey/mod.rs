@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    files::format::{Directory, Header, Held, Inline, Ticket, decode},
+    files::format::{Directory, Header, Held, Inline, Ticket, decode, is_feed_shard},
     store::{Section, Snapshot},
 };
 
@@ -145,8 +145,17 @@ impl Survey {
         head: &Snapshot,
     ) -> Result<Self> {
         let mut survey = Self::new(partition, head);
-        let sections: &[_] =
-            if survey.header.content.is_some() { &[Section::References] } else { &SECTIONS };
+        if is_feed_shard(partition) && !survey.header_is_damaged {
+            // Its rows are no receipts. A reader who meets a damaged one is told to start again.
+            return Ok(survey);
+        }
+        let sections: &[_] = if is_feed_shard(partition) {
+            &[]
+        } else if survey.header.content.is_some() {
+            &[Section::References]
+        } else {
+            &SECTIONS
+        };
         for &section in sections {
             let mut pages = reader.pages(partition, section);
             loop {

@@ -14,8 +14,8 @@ use axum::{
 pub(super) use self::{
     fragment::fragment,
     read::{
-        MAX_BODY_BYTES, check_property_count, children, dav_child, is_dav, name_of, parse, receive,
-        text_of,
+        MAX_BODY_BYTES, check_property_count, children, dav_child, is_dav, name_of, parse,
+        parse_any, receive, text_of,
     },
 };
 use crate::service::PropertyName;

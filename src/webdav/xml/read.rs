@@ -51,12 +51,16 @@ pub(super) fn decode(bytes: &[u8]) -> Result<String> {
 
 /// Parses a document whose root must be the element `root` of WebDAV.
 pub(in crate::webdav) fn parse<'a>(text: &'a str, root: &str) -> Result<Document<'a>> {
-    check_bounds(text)?;
-    let document = Document::parse(text).map_err(malformed)?;
+    let document = parse_any(text)?;
     if !is_dav(document.root_element(), root) {
         return Err(Error::invalid(format!("the XML body must be a {root} in the namespace DAV:")));
     }
     Ok(document)
+}
+
+pub(in crate::webdav) fn parse_any(text: &str) -> Result<Document<'_>> {
+    check_bounds(text)?;
+    Document::parse(text).map_err(malformed)
 }
 
 /// A streaming pass, so that no tree is built of a body that would cost too much time or stack.

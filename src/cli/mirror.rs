@@ -1,0 +1,91 @@
+//! `cassdav mirror`.
+
+use std::{
+    env, fs,
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+    sync::Arc,
+};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use url::Url;
+
+use super::{Outcome, serve::Signals};
+use crate::mirror::{self, Credentials, Tally};
+
+/// No flag, since others can read a command line.
+const CREDENTIALS: &str = "CASSDAV_CREDENTIALS";
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(super) struct Options {
+    /// A folder on a server, such as https://files.example.org/scripts/
+    url: String,
+    /// The local folder, which is made if need be
+    dir: PathBuf,
+    /// Exit once the folder is up to date, with 0 only if every path is
+    #[arg(long)]
+    once: bool,
+    /// Begin with a full pass, which also mends local damage
+    #[arg(long)]
+    full: bool,
+    /// How many files to fetch at once
+    #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u8).range(1..=64))]
+    parallel: u8,
+    /// A file that holds NAME:PASSWORD or a token; otherwise the variable CASSDAV_CREDENTIALS may
+    #[arg(long, env = "CASSDAV_CREDENTIALS_FILE", value_name = "FILE")]
+    credentials_file: Option<PathBuf>,
+}
+
+pub(super) async fn run(options: Options) -> Outcome {
+    let Options { url, dir: folder, once, full, parallel, credentials_file } = options;
+    let (url, credentials) = (folder_url(&url)?, credentials(credentials_file)?);
+    let mut signals = Signals::catch()?;
+    // It draws only on a terminal.
+    let style = ProgressStyle::with_template("fetching {wide_bar} {pos}/{len} {elapsed}")?;
+    let progress = ProgressBar::new(0).with_style(style);
+    let tally = Arc::new(Tally::new(progress.clone()));
+    let options =
+        mirror::Options { url, folder, credentials, once, full, parallel: parallel.into() };
+    let outcome = tokio::select! {
+        outcome = mirror::run(options, tally.clone()) => outcome.map(|()| tally.failures() == 0),
+        () = signals.next() => Ok(!once),
+    };
+    progress.finish_and_clear();
+    writeln!(io::stdout(), "{tally}")?;
+    Ok(if outcome? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Not clap's to check, which would repeat a URL that holds a secret.
+fn folder_url(text: &str) -> Result<Url, String> {
+    let is_http = |url: &Url| matches!(url.scheme(), "http" | "https");
+    let url = text.parse().ok().filter(is_http).ok_or("give an http:// or https:// URL")?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(format!("put credentials in {CREDENTIALS} or a file, not in the URL"));
+    }
+    if url.query().is_some() || url.fragment().is_some() {
+        return Err(
+            "the URL has a query or a fragment; in a name, write ? as %3F and # as %23".into()
+        );
+    }
+    if url.path().contains("/-/s/") {
+        return Err("a share link has no change feed; mirror the folder as a user".into());
+    }
+    Ok(url)
+}
+
+fn credentials(file: Option<PathBuf>) -> Result<Option<Credentials>, String> {
+    let text = match file {
+        Some(file) => fs::read_to_string(&file)
+            .map_err(|error| format!("cannot read {}: {error}", file.display()))?,
+        None => env::var(CREDENTIALS).unwrap_or_default(),
+    };
+    let text = text.trim_matches(['\u{feff}', '\r', '\n']);
+    Ok(match text.split_once(':') {
+        Some((name, password)) => {
+            Some(Credentials::Password { name: name.into(), password: password.into() })
+        }
+        None => (!text.is_empty()).then(|| Credentials::Token(text.into())),
+    })
+}

@@ -1,0 +1,154 @@
+//! What the mirror has put in its folder. It is a database, so memory does not grow with the tree.
+//!
+//! Each write reaches the operating system before it returns, and so outlives a kill.
+
+use std::{
+    fs, io,
+    ops::Bound::{Excluded, Included},
+};
+
+use fjall::{
+    Database, Keyspace, KeyspaceCreateOptions,
+    config::{PartitioningPolicy, PinningPolicy},
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::disk::Stamp;
+use crate::{Path, service::Name};
+
+/// The database's own limit. A composed name is three times as long as any other spelling at most.
+pub(super) const MAX_KEY_BYTES: usize = u16::MAX as usize;
+
+// The first byte of a key.
+const RECORD: u8 = b'r';
+const FAILURE: u8 = b'f';
+const STATE: &[u8] = b"s";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct State {
+    pub url: String,
+    /// The folder's path on the server.
+    pub top: Path,
+    /// `None` until a full pass has ended.
+    pub cursor: Option<String>,
+}
+
+/// It is written before what it describes, so that no crash leaves a file unaccounted for.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Record {
+    /// As it is spelled on the disk.
+    pub local: String,
+    pub directory: bool,
+    /// False for what was there already, which is never removed.
+    pub made: bool,
+    /// A file is the mirror's while it has one of these. There are two while it is being changed.
+    pub stamps: Vec<Stamp>,
+    /// In hex. Unknown while it is being replaced.
+    pub sha256: Option<String>,
+}
+
+pub(super) struct Manifest {
+    rows: Keyspace,
+    _database: Database,
+}
+
+/// Sorts as a recursive listing does, and begins the key of all that is below `path`.
+pub(super) fn key(path: &Path) -> Vec<u8> {
+    let mut key = vec![RECORD];
+    path.segments().iter().for_each(|name| key.extend(name.key().bytes().chain([0])));
+    key
+}
+
+/// After the keys of `path` and all below it, and before any other. No name holds this byte.
+pub(super) fn end_of(path: &Path) -> Vec<u8> {
+    [key(path), vec![0xff]].concat()
+}
+
+fn failure_key(path: &Path) -> Vec<u8> {
+    [&[FAILURE], &key(path)[1..]].concat()
+}
+
+pub(super) fn path_of(key: &[u8]) -> io::Result<Path> {
+    let text = String::from_utf8_lossy(key.get(1..).unwrap_or_default());
+    let below = |path: Path, name| Name::new(name).map(|name| path.child(name));
+    text.split_terminator('\0').try_fold(Path::root(), below).map_err(io::Error::other)
+}
+
+impl Manifest {
+    pub fn open(own_folder: &std::path::Path) -> io::Result<Self> {
+        // A database that was half made would never open.
+        let (path, made) = (own_folder.join("manifest"), own_folder.join("manifest-made"));
+        if !made.try_exists()? && path.try_exists()? {
+            fs::remove_dir_all(&path)?;
+        }
+        let database = Database::builder(path).cache_size(8 << 20).worker_threads(1).open();
+        let database = database.map_err(broken)?;
+        let rows = database.keyspace("rows", || {
+            KeyspaceCreateOptions::default()
+                .max_memtable_size(8 << 20)
+                .index_block_pinning_policy(PinningPolicy::new([true, false]))
+                .index_block_partitioning_policy(PartitioningPolicy::new([false, true]))
+                .filter_block_partitioning_policy(PartitioningPolicy::new([false, true]))
+        });
+        let manifest = Self { rows: rows.map_err(broken)?, _database: database };
+        fs::write(made, "").map(|()| manifest)
+    }
+
+    pub fn state(&self) -> io::Result<Option<State>> {
+        self.read(STATE)
+    }
+
+    pub fn set_state(&self, state: &State) -> io::Result<()> {
+        self.rows.insert(STATE, serde_json::to_vec(state)?).map_err(broken)
+    }
+
+    pub fn record(&self, path: &Path) -> io::Result<Option<Record>> {
+        self.read(&key(path))
+    }
+
+    pub fn put(&self, path: &Path, record: &Record) -> io::Result<()> {
+        self.rows.insert(key(path), serde_json::to_vec(record)?).map_err(broken)
+    }
+
+    pub fn forget(&self, key: &[u8]) -> io::Result<()> {
+        self.rows.remove(key).map_err(broken)
+    }
+
+    /// From `first` up to just before `end`, backwards, so that a folder follows what it holds.
+    pub fn records(
+        &self,
+        first: Vec<u8>,
+        end: Vec<u8>,
+    ) -> impl Iterator<Item = io::Result<(Vec<u8>, Record)>> {
+        self.rows.range((Included(first), Excluded(end))).rev().map(|row| {
+            let (key, value) = row.into_inner().map_err(broken)?;
+            Ok((key.to_vec(), serde_json::from_slice(&value)?))
+        })
+    }
+
+    pub fn note_failure(&self, path: &Path) -> io::Result<()> {
+        self.rows.insert(failure_key(path), []).map_err(broken)
+    }
+
+    pub fn failure_after(&self, after: &Path) -> io::Result<Option<Path>> {
+        let mut rows = self.rows.range((Excluded(failure_key(after)), Excluded(vec![FAILURE + 1])));
+        rows.next().map(|row| path_of(&row.key().map_err(broken)?)).transpose()
+    }
+
+    pub fn forget_failure(&self, path: &Path) -> io::Result<()> {
+        self.forget(&failure_key(path))
+    }
+
+    pub fn forget_failures(&self) -> io::Result<()> {
+        self.rows.prefix([FAILURE]).try_for_each(|row| self.forget(&row.key().map_err(broken)?))
+    }
+
+    fn read<T: DeserializeOwned>(&self, key: &[u8]) -> io::Result<Option<T>> {
+        let value = self.rows.get(key).map_err(broken)?;
+        Ok(value.map(|value| serde_json::from_slice(&value)).transpose()?)
+    }
+}
+
+fn broken(error: fjall::Error) -> io::Error {
+    io::Error::other(format!("the mirror's manifest failed: {error}"))
+}

@@ -1,0 +1,202 @@
+//! Keeps a local folder equal to one on a server: a full pass, and then what the change feed names.
+//!
+//! It is a client of the HTTP API. Paths here are relative to the mirrored folder.
+
+mod disk;
+mod manifest;
+mod passes;
+mod remote;
+mod replica;
+mod transfer;
+
+use std::{
+    fmt, io,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use indicatif::{HumanBytes, ProgressBar};
+use tokio::time::{Instant, sleep};
+use url::Url;
+
+pub(crate) use self::remote::Credentials;
+use self::{
+    manifest::State,
+    remote::{Remote, Server},
+    replica::Replica,
+};
+use crate::{Error, ErrorKind, Path, Result};
+
+/// Short enough for most proxies.
+const WAIT: Duration = Duration::from_secs(30);
+const RETRY_FAILED_EVERY: Duration = Duration::from_secs(60);
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Options {
+    pub url: Url,
+    pub folder: PathBuf,
+    pub credentials: Option<Credentials>,
+    pub once: bool,
+    pub full: bool,
+    pub parallel: usize,
+}
+
+/// What a run has done so far.
+pub(crate) struct Tally {
+    progress: ProgressBar,
+    fetched: AtomicU64,
+    bytes: AtomicU64,
+    removed: AtomicU64,
+    failed: AtomicU64,
+}
+
+impl Tally {
+    pub fn new(progress: ProgressBar) -> Self {
+        let [fetched, bytes, removed, failed] = <[AtomicU64; 4]>::default();
+        Self { progress, fetched, bytes, removed, failed }
+    }
+
+    pub fn failures(&self) -> u64 {
+        self.failed.load(Relaxed)
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (fetched, removed) = (self.fetched.load(Relaxed), self.removed.load(Relaxed));
+        let (bytes, failed) = (HumanBytes(self.bytes.load(Relaxed)), self.failures());
+        write!(out, "{fetched} fetched ({bytes}), {removed} removed, {failed} failed")
+    }
+}
+
+struct Mirror {
+    remote: Remote,
+    replica: Arc<Replica>,
+    tally: Arc<Tally>,
+    parallel: usize,
+    state: State,
+}
+
+/// Unless `once`, it returns only if it cannot begin. Dropping it, or killing the process, is safe.
+pub(crate) async fn run(options: Options, tally: Arc<Tally>) -> Result<()> {
+    let (once, full) = (options.once, options.full);
+    let mut mirror = Mirror::open(options, tally).await?;
+    if full {
+        mirror.state.cursor = None;
+    }
+    mirror.catch_up(true, Duration::ZERO).await?;
+    if once {
+        return Ok(());
+    }
+    tracing::info!("following changes");
+    let (mut retried, mut pause) = (Instant::now(), FIRST_PAUSE);
+    loop {
+        let retry = retried.elapsed() >= RETRY_FAILED_EVERY;
+        if retry {
+            retried = Instant::now();
+        }
+        match mirror.catch_up(retry, WAIT).await {
+            Ok(()) => pause = FIRST_PAUSE,
+            Err(error) => {
+                tracing::warn!(%error, "cannot follow changes now; trying again");
+                sleep(pause).await;
+                pause = WAIT.min(pause * 2);
+            }
+        }
+    }
+}
+
+impl Mirror {
+    async fn open(options: Options, tally: Arc<Tally>) -> Result<Self> {
+        let Options { url, folder, credentials, once, parallel, .. } = options;
+        let server = Server::new(&url, credentials, once)?;
+        // A mistyped URL should leave nothing behind.
+        let is_new = !folder.join(disk::OWN_FOLDER).exists();
+        let mut top = if is_new { Some(server.locate().await?) } else { None };
+        let unusable = |error| {
+            Error::new(
+                ErrorKind::Configuration,
+                format!("cannot use {}: {error}", folder.display()),
+            )
+        };
+        let replica = Replica::open(&folder, tally.clone()).map_err(unusable)?;
+        let before = replica.manifest.state().map_err(unusable)?;
+        if let Some(before) = before.as_ref().filter(|before| before.url == url.as_str()) {
+            top.get_or_insert_with(|| before.top.clone());
+        }
+        let top = match top {
+            Some(top) => top,
+            None => server.locate().await?,
+        };
+        if let Some(before) = before.as_ref().filter(|before| before.top != top) {
+            let why = format!("it mirrors {}, not {top}; give another folder", before.top);
+            return Err(unusable(io::Error::other(why)));
+        }
+        let state = State { url: url.into(), top, cursor: before.and_then(|before| before.cursor) };
+        replica.manifest.set_state(&state).map_err(unusable)?;
+        let remote = Remote::new(server, state.top.clone());
+        Ok(Self { remote, replica: replica.into(), tally, parallel, state })
+    }
+
+    /// Returns once the feed has no more to tell, having waited up to `wait` for it to tell anything.
+    async fn catch_up(&mut self, retry_failed: bool, mut wait: Duration) -> Result<()> {
+        if retry_failed && self.state.cursor.is_some() {
+            self.retry_failed().await?;
+        }
+        loop {
+            let Some(cursor) = &self.state.cursor else {
+                // Before the listing, so that the feed tells whatever that misses.
+                let cursor = self.remote.changes(None, Duration::ZERO).await?.next;
+                self.advance(None, false).await?;
+                self.locally(|replica| replica.manifest.forget_failures()).await?;
+                self.sync_tree(&Path::root()).await?;
+                self.advance(Some(cursor), true).await?;
+                wait = Duration::ZERO;
+                continue;
+            };
+            let page = match self.remote.changes(Some(cursor), wait).await {
+                Err(error) if error.kind() == ErrorKind::CursorExpired => {
+                    tracing::info!("the cursor has expired; making a full pass");
+                    self.state.cursor = None;
+                    continue;
+                }
+                page => page?,
+            };
+            let any = !page.changes.is_empty();
+            self.apply(page.changes).await?;
+            self.advance(Some(page.next), any).await?;
+            if !page.more {
+                return Ok(());
+            }
+            wait = Duration::ZERO;
+        }
+    }
+
+    /// A cursor must not outlast, through a power cut, the files that it stands for.
+    async fn advance(&mut self, cursor: Option<String>, after_work: bool) -> Result<()> {
+        let state = State { cursor, ..self.state.clone() };
+        let saved = self.locally(move |replica| {
+            if after_work {
+                replica.disk.sync()?;
+            }
+            replica.manifest.set_state(&state).map(|()| state)
+        });
+        self.state = saved.await?;
+        Ok(())
+    }
+
+    /// Runs work that blocks.
+    async fn locally<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Replica) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let replica = self.replica.clone();
+        let outcome = tokio::task::spawn_blocking(move || work(&replica)).await;
+        let outcome = outcome.unwrap_or_else(|error| Err(error.into()));
+        outcome.map_err(|error| Error::new(ErrorKind::Configuration, error.to_string()))
+    }
+}

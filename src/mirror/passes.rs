@@ -1,0 +1,102 @@
+//! Bringing a tree, or the paths that the feed named, in line with the server.
+
+use std::collections::BTreeMap;
+
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+
+use super::{Mirror, manifest::key, remote::Change, replica::Wanted};
+use crate::{Error, ErrorKind, Path, Result};
+
+impl Mirror {
+    /// Removes only what a complete page of the listing shows to be gone.
+    pub(super) async fn sync_tree(&self, folder: &Path) -> Result<()> {
+        let pages = stream::try_unfold(Some((None, folder.clone())), async |place| {
+            let Some((cursor, after)): Option<(Option<String>, Path)> = place else {
+                return Ok(None);
+            };
+            let page = match self.remote.list(folder, cursor.as_deref(), &after).await {
+                // The feed will tell what became of it.
+                Err(error) if !folder.is_root() && is_gone(&error) => return Ok(None),
+                page => page?,
+            };
+            let last = page.items.last().map_or(&after, |item| &item.path).clone();
+            let next = page.next.map(|cursor| (Some(cursor), last));
+            let (folder, is_last) = (folder.clone(), next.is_none());
+            let wanted = self.locally(move |replica| {
+                replica.remove_unlisted(&folder, &after, &page.items, is_last)?;
+                replica.place_all(page.items)
+            });
+            Ok::<_, Error>(Some((stream::iter(wanted.await?).map(Ok), next)))
+        });
+        self.fetch_all(pages.try_flatten()).await
+    }
+
+    pub(super) async fn apply(&self, changes: Vec<Change>) -> Result<()> {
+        let changes = self.locally(move |replica| {
+            let mut trees = BTreeMap::<_, Change>::new();
+            for mut change in changes {
+                // The feed may name a file before the folder that holds it.
+                if let Some(path) = replica.first_unknown_folder_above(&change.path)? {
+                    change = Change { path, tree: true };
+                }
+                let tree = change.tree;
+                trees.entry(key(&change.path)).or_insert(change).tree |= tree;
+            }
+            let mut changes: Vec<_> = trees.into_values().collect();
+            changes.dedup_by(|below, above| above.tree && below.path.starts_with(&above.path));
+            Ok(changes)
+        });
+        let looks = stream::iter(changes.await?)
+            .map(async |change| self.remote.stat(&change.path).await.map(|item| (change, item)));
+        let (mut present, mut gone, mut trees) = (Vec::new(), Vec::new(), Vec::new());
+        let mut looks = std::pin::pin!(looks.buffered(self.parallel));
+        while let Some((Change { path, tree }, item)) = looks.try_next().await? {
+            match item {
+                Some(item) => {
+                    trees.extend((tree && item.directory).then_some(path));
+                    present.extend(Some(item).filter(|item| !item.path.is_root()));
+                }
+                None => gone.push(path),
+            }
+        }
+        if !gone.is_empty() {
+            // With the whole folder gone, so is each path in it. That is no reason to remove them.
+            self.remote.stat(&Path::root()).await?;
+        }
+        let wanted = self.locally(move |replica| {
+            gone.iter().try_for_each(|path| replica.remove(path))?;
+            replica.place_all(present)
+        });
+        self.fetch_all(stream::iter(wanted.await?).map(Ok)).await?;
+        for folder in trees {
+            self.sync_tree(&folder).await?;
+        }
+        Ok(())
+    }
+
+    /// A failure is forgotten only once another try has gone well.
+    pub(super) async fn retry_failed(&self) -> Result<()> {
+        let mut after = Path::root();
+        while let Some(path) = self.locally(move |it| it.manifest.failure_after(&after)).await? {
+            let failures = self.tally.failures();
+            self.apply(vec![Change { path: path.clone(), tree: true }]).await?;
+            after = path.clone();
+            if self.tally.failures() == failures {
+                self.locally(move |replica| {
+                    replica.disk.sync()?;
+                    replica.manifest.forget_failure(&path)
+                })
+                .await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn fetch_all(&self, files: impl Stream<Item = Result<Wanted>>) -> Result<()> {
+        files.try_for_each_concurrent(self.parallel, |wanted| self.fetch(wanted)).await
+    }
+}
+
+fn is_gone(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotDirectory | ErrorKind::Conflict)
+}

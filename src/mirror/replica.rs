@@ -1,0 +1,214 @@
+//! The local copy: what may be made, replaced and removed in it. All of this blocks.
+
+use std::{
+    fmt::Display,
+    io,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::SystemTime,
+};
+
+use super::{
+    Tally,
+    disk::{Disk, OWN_FOLDER, Partial, Stamp},
+    manifest::{Manifest, Record, end_of, key, path_of},
+    remote::Item,
+};
+use crate::Path;
+
+pub(super) struct Replica {
+    pub manifest: Manifest,
+    pub disk: Disk,
+    tally: Arc<Tally>,
+}
+
+/// A file to fetch.
+#[derive(Clone)]
+pub(super) struct Wanted {
+    pub item: Item,
+    local: String,
+}
+
+impl Replica {
+    pub fn open(folder: &std::path::Path, tally: Arc<Tally>) -> io::Result<Self> {
+        let disk = Disk::open(folder)?;
+        Ok(Self { manifest: Manifest::open(&folder.join(OWN_FOLDER))?, disk, tally })
+    }
+
+    /// Reports a path, and keeps it for another try.
+    pub fn fail(&self, path: &Path, error: &dyn Display) -> io::Result<()> {
+        self.tally.failed.fetch_add(1, Relaxed);
+        tracing::error!(?path, %error, "could not mirror a path");
+        self.manifest.note_failure(path)
+    }
+
+    pub fn first_unknown_folder_above(&self, path: &Path) -> io::Result<Option<Path>> {
+        for folder in (1..path.depth()).map(|depth| path.prefix(depth)) {
+            if !self.manifest.record(&folder)?.is_some_and(|record| record.directory) {
+                return Ok(Some(folder));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Makes the folders among `items`, and returns the files that are not here as they are there.
+    pub fn place_all(&self, items: Vec<Item>) -> io::Result<Vec<Wanted>> {
+        let mut wanted = Vec::new();
+        for item in items {
+            match self.place(&item) {
+                Ok(local) => wanted.extend(local.map(|local| Wanted { item, local })),
+                Err(error) => self.fail(&item.path, &error)?,
+            }
+        }
+        self.tally.progress.inc_length(wanted.len() as u64);
+        Ok(wanted)
+    }
+
+    /// Returns where to put it, if it must be fetched.
+    fn place(&self, item: &Item) -> io::Result<Option<String>> {
+        let Item { path, directory, .. } = item;
+        let local = match path.parent().filter(|parent| !parent.is_root()) {
+            Some(parent) => match self.manifest.record(&parent)?.filter(|it| it.directory) {
+                Some(parent) => format!("{}/{}", parent.local, path.name()),
+                // It has failed, and all below it with it.
+                None => return Ok(None),
+            },
+            // A server may hold a copy of another mirror's folder.
+            None if path.name().eq_ignore_ascii_case(OWN_FOLDER) => return Ok(None),
+            None => path.name().to_owned(),
+        };
+        let mut record = self.manifest.record(path)?;
+        if record.take_if(|old| old.local != local || old.directory != *directory).is_some() {
+            self.remove(path)?;
+        }
+        let found = self.disk.inspect(&local)?;
+        if *directory {
+            if found.as_ref().is_some_and(|found| !found.is_dir()) {
+                return Err(in_the_way());
+            }
+            if record.is_none() || found.is_none() {
+                let (local, made) = (local.clone(), found.is_none());
+                let record =
+                    Record { local, directory: true, made, stamps: Vec::new(), sha256: None };
+                self.manifest.put(path, &record)?;
+            }
+            return self.disk.make_folder(&local).map(|()| None);
+        }
+        match found {
+            None => Ok(Some(local)),
+            Some(found) if found.is_file() => self.compare(item, local, record, &found),
+            Some(_) => Err(in_the_way()),
+        }
+    }
+
+    /// As `place`, where a file is there already.
+    fn compare(
+        &self,
+        item: &Item,
+        local: String,
+        record: Option<Record>,
+        found: &std::fs::Metadata,
+    ) -> io::Result<Option<String>> {
+        let (stamp, sha256) = (Stamp::from(found), item.sha256.map(hex::encode));
+        let ours = record.as_ref().filter(|record| record.stamps.contains(&stamp));
+        let known = ours.filter(|record| record.sha256.is_some());
+        let same = match known {
+            Some(record) => record.sha256 == sha256,
+            None => found.len() == item.size && Some(self.disk.sha256(&local)?) == item.sha256,
+        };
+        if !same {
+            return if record.is_some() { Ok(Some(local)) } else { Err(in_the_way()) };
+        }
+        let wanted = Stamp::of(item.size, item.modified);
+        if known.is_none() || stamp != wanted {
+            let made = record.is_some_and(|record| record.made);
+            let stamps = vec![stamp, wanted];
+            let mut record = Record { local, directory: false, made, stamps, sha256 };
+            self.manifest.put(&item.path, &record)?;
+            record.stamps = vec![self.disk.set_modified(&record.local, item.modified)?];
+            self.manifest.put(&item.path, &record)?;
+        }
+        Ok(None)
+    }
+
+    /// Gives a whole and checked file its name.
+    pub fn install(
+        &self,
+        Wanted { item, local }: &Wanted,
+        partial: Partial,
+        sha256: [u8; 32],
+        modified: SystemTime,
+    ) -> io::Result<()> {
+        partial.file.set_modified(modified)?;
+        let stamps = vec![Stamp::from(&partial.file.metadata()?)];
+        let sha256 = Some(hex::encode(sha256));
+        let record = Record { local: local.clone(), directory: false, made: true, stamps, sha256 };
+        let Some(found) = self.disk.inspect(local)? else {
+            self.manifest.put(&item.path, &record)?;
+            return self.disk.give_name(partial, local);
+        };
+        let old = self.manifest.record(&item.path)?.filter(|_| found.is_file());
+        let mut either = Record { sha256: None, ..old.ok_or_else(in_the_way)? };
+        either.stamps.retain(|stamp| *stamp == Stamp::from(&found));
+        either.stamps.extend(&record.stamps);
+        // A script stays executable, and no power cut leaves neither version.
+        partial.file.set_permissions(found.permissions())?;
+        partial.file.sync_all()?;
+        self.manifest.put(&item.path, &either)?;
+        self.disk.give_name(partial, local)?;
+        self.manifest.put(&item.path, &record)
+    }
+
+    /// Removes what the mirror put at `path` and below it.
+    pub fn remove(&self, path: &Path) -> io::Result<()> {
+        self.remove_between(key(path), end_of(path), &[])
+    }
+
+    /// Removes what lies in the stretch of `folder` that a page of its listing covers, and is not on it.
+    pub fn remove_unlisted(
+        &self,
+        folder: &Path,
+        after: &Path,
+        page: &[Item],
+        is_last: bool,
+    ) -> io::Result<()> {
+        let listed: Vec<_> = page.iter().map(|item| key(&item.path)).collect();
+        let end = if is_last { Some(end_of(folder)) } else { listed.last().cloned() };
+        let first = [key(after), vec![0]].concat();
+        end.map_or(Ok(()), |end| self.remove_between(first, end, &listed))
+    }
+
+    fn remove_between(&self, first: Vec<u8>, end: Vec<u8>, spared: &[Vec<u8>]) -> io::Result<()> {
+        for row in self.manifest.records(first, end) {
+            let (key, record) = row?;
+            if spared.binary_search(&key).is_err() {
+                match self.remove_if_ours(&record) {
+                    Ok(()) => self.manifest.forget(&key)?,
+                    Err(error) => self.fail(&path_of(&key)?, &error)?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn remove_if_ours(&self, record: &Record) -> io::Result<()> {
+        let Some(found) = self.disk.inspect(&record.local)? else { return Ok(()) };
+        let unchanged = match record.directory {
+            true => found.is_dir(),
+            false => found.is_file() && record.stamps.contains(&Stamp::from(&found)),
+        };
+        if record.made && unchanged && self.disk.remove(&record.local, record.directory)? {
+            self.tally.removed.fetch_add(1, Relaxed);
+        } else {
+            let path = &record.local;
+            tracing::warn!(
+                path,
+                "kept what is gone from the server, as it is not all the mirror's work"
+            );
+        }
+        Ok(())
+    }
+}
+
+fn in_the_way() -> io::Error {
+    io::Error::other("something that the mirror did not put there is in the way; move it")
+}
