@@ -248,6 +248,53 @@ paths:
           "204": {description: Released.}
           "4XX": *refused
           "5XX": *serverError
+      REPORT:
+        tags: [webdav]
+        summary: Ask what has changed in a folder, with RFC 6578's `sync-collection`
+        responses: *multistatus
+
+  /-/changes:
+    get:
+      operationId: changes
+      tags: [files]
+      summary: Ask which paths have changed, or wait until one does
+      description: Each change is told at least once, in no particular order, as far as the caller's grants show it.
+      parameters:
+        - {name: path, in: query, schema: {type: string, default: /}, description: What to follow. It need not exist.}
+        - {name: since, in: query, schema: {type: string}, description: "An earlier `next`. Without it, the answer is only the present cursor."}
+        - name: wait
+          in: query
+          description: How many seconds to wait for a first change.
+          schema: {type: integer, minimum: 0, maximum: 60, default: 0}
+      responses:
+        "200":
+          description: One page of changes.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [changes, next, more]
+                properties:
+                  changes:
+                    type: array
+                    items:
+                      type: object
+                      required: [path, tree]
+                      properties:
+                        path: {type: string, pattern: ^/, description: Look at this path again.}
+                        tree: {type: boolean, description: And at everything below it.}
+                  next: {type: string, description: For `?since=`.}
+                  more: {type: boolean, description: The page ended before the feed did.}
+        "400": *badRequest
+        "401": *unauthorized
+        "403": *forbidden
+        "410":
+          description: "`cursor_expired`: take a new cursor, and then list everything again."
+          content:
+            application/problem+json:
+              schema: {$ref: "#/components/schemas/Problem"}
+        "429": *tooManyRequests
+        "5XX": *serverError
 
   /-/private/{path}:
     description: The same as `/{path}`, but never anonymous. For clients that send credentials only once challenged.
@@ -580,4 +627,4 @@ components:
           description: For scripts. Absent when the request's form alone was at fault.
           enum: [not_found, parent_missing, already_exists, is_directory, not_directory, not_empty, precondition_failed,
                  locked, conflict, forbidden, denied, invalid_input, digest_mismatch, too_large, storage_full, unavailable,
-                 corrupt, configuration]
+                 corrupt, configuration, cursor_expired]

@@ -4,7 +4,12 @@ use std::collections::BTreeMap;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
-use super::{Mirror, manifest::key, remote::Change, replica::Wanted};
+use super::{
+    Mirror,
+    manifest::key,
+    remote::{Change, is_absent},
+    replica::Wanted,
+};
 use crate::{Error, ErrorKind, Path, Result};
 
 impl Mirror {
@@ -98,5 +103,5 @@ impl Mirror {
 }
 
 fn is_gone(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotDirectory | ErrorKind::Conflict)
+    is_absent(error) || matches!(error.kind(), ErrorKind::NotDirectory | ErrorKind::Conflict)
 }

@@ -1,4 +1,4 @@
-//! The server, as the mirror asks it. Only its own word that a path is missing counts as that.
+//! The server, as the mirror asks it. Only its own word that a path is absent counts as that.
 
 use std::{
     iter,
@@ -170,6 +170,8 @@ impl Server {
             (404, Some("not_found")) => ErrorKind::NotFound,
             (409, Some("conflict")) => ErrorKind::Conflict,
             (410, _) => ErrorKind::CursorExpired,
+            // This path is out of the caller's sight, while its credentials are good.
+            (401 | 403, Some("denied")) => ErrorKind::Forbidden,
             (401 | 403 | 429, _) => ErrorKind::Denied,
             (408 | 502..=504, _) => ErrorKind::Unavailable,
             _ => ErrorKind::InvalidInput,
@@ -218,7 +220,7 @@ impl Remote {
     /// `None` if nothing is there. For the mirrored folder itself, that is an error.
     pub async fn stat(&self, path: &Path) -> Result<Option<Item>> {
         let item = match self.server.document(&(self.url(path) + "?stat")).await {
-            Err(error) if error.kind() == ErrorKind::NotFound && !path.is_root() => {
+            Err(error) if is_absent(&error) && !path.is_root() => {
                 return Ok(None);
             }
             entry => self.item(entry?)?,
@@ -307,6 +309,11 @@ async fn read_whole(mut response: Response) -> Result<Vec<u8>> {
         }
     }
     Ok(body)
+}
+
+/// A listing of the folder above would not show the path either.
+pub(super) fn is_absent(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Forbidden)
 }
 
 /// The innermost, since the outer ones say only that a request failed.

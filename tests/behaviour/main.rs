@@ -7,6 +7,7 @@
 mod harness;
 
 mod access;
+mod changes;
 mod deployment;
 mod durability;
 mod operation;
@@ -16,6 +17,7 @@ mod webdav;
 fn main() -> std::process::ExitCode {
     let suites = [
         access::cases(),
+        changes::cases(),
         deployment::cases(),
         durability::cases(),
         operation::cases(),

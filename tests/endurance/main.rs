@@ -11,6 +11,8 @@ mod churn;
 mod cluster;
 mod common;
 mod faults;
+mod feed;
+mod mirror;
 mod purge;
 mod sandbox;
 mod sweeping;
@@ -28,6 +30,10 @@ enum Run {
     Faults(faults::Options),
     /// Lists a folder on Cassandra in which many files were made and deleted
     Churn(churn::Options),
+    /// Measures what the change feed costs writes, and how soon it tells of one
+    Feed(feed::Options),
+    /// Measures the mirror beside rclone, and its memory on a large tree
+    Mirror(mirror::Options),
     /// Measures the memory that purging a large tree takes
     Purge(purge::Options),
     /// Measures what background sweeping costs requests
@@ -47,6 +53,8 @@ fn main() -> ExitCode {
         match run {
             Run::Faults(options) => faults::run(options).await,
             Run::Churn(options) => churn::run(options).await,
+            Run::Feed(options) => feed::run(options).await,
+            Run::Mirror(options) => mirror::run(options).await,
             Run::Purge(options) => purge::run(options).await,
             Run::Sweeping(options) => sweeping::run(options).await,
         }

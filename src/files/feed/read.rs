@@ -17,7 +17,7 @@ const MAX_CHANGES: usize = 1000;
 const MAX_PATH_BYTES: usize = 1 << 20;
 const MAX_BATCHES: usize = 4096;
 
-const TAKE_OVER_PATIENCE: Duration = Duration::from_secs(2);
+const TAKE_OVER_PATIENCE: Duration = Duration::from_secs(4);
 
 impl Core {
     pub(in crate::files) async fn changes(

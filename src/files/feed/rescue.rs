@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
@@ -13,24 +13,38 @@ use crate::{
     ErrorKind, Result,
     files::{
         Core,
-        format::{Job, Millis, SHARDS, Session, Task, decode, shard, sortable, split_sortable},
+        format::{
+            Job, Millis, Receipt, SHARDS, Session, Task, decode, shard, sortable, split_sortable,
+        },
         ledger::BEAT,
     },
+    service::FEED_SHARDS,
     store::{Freshness, Section},
 };
 
 const SILENCE: Duration = Duration::from_secs(4);
+const SILENCE_AT_START: Duration = Duration::from_millis(1500);
 /// For commits that a session made after its last beat.
 const SLACK: Millis = 60_000;
 const PAGE: usize = 256;
 const DIRECTORIES_AT_ONCE: usize = 8;
 
 impl Core {
-    /// A process that has just started may be the successor of any session, so it waits for no silence.
+    /// A process that has just started may succeed one that died, so it allows for less silence.
     pub(super) async fn take_over(&self) {
         let attempt = async {
-            let (heads, own) = (self.heads(POLL).await?, self.ledger.outbox.session());
-            self.rescue(heads.open_sessions().filter(|(id, _)| *id != own).collect()).await
+            let (started, own) = (Instant::now(), self.ledger.outbox.session());
+            // Or a dead session's last commit could show up later, and pass for a sign of life.
+            try_join_all((0..FEED_SHARDS).map(|shard| self.head(shard, Freshness::Settled)))
+                .await?;
+            let heads = self.heads(Duration::ZERO).await?;
+            let mut silent: Vec<_> = heads.open_sessions().filter(|(id, _)| *id != own).collect();
+            while !silent.is_empty() && started.elapsed() < SILENCE_AT_START {
+                sleep(POLL).await;
+                let heads = self.heads(POLL).await?;
+                silent.retain(|seen| heads.open_sessions().any(|now| now == *seen));
+            }
+            self.rescue(silent).await
         };
         self.feed.took_over.get_or_init(|| async { note(Box::pin(attempt).await) }).await;
     }
@@ -49,9 +63,10 @@ impl Core {
         let (heads, before) = (self.heads(POLL).await?, std::mem::take(heard));
         let mut silent = Vec::new();
         for (id, session) in heads.open_sessions() {
-            let unchanged = before.get(&id).filter(|(beats, _)| *beats == session.beats);
-            let since = unchanged.map_or_else(Instant::now, |(_, since)| *since);
-            heard.insert(id, (session.beats, since));
+            // A beat that was never acknowledged may show in one reading and not in the next.
+            let unchanged = before.get(&id).filter(|(beats, _)| *beats >= session.beats);
+            let (beats, since) = unchanged.map_or((session.beats, Instant::now()), |last| *last);
+            heard.insert(id, (beats, since));
             // A beat in its name keeps other watchers from doing the same.
             let taken = Session { beats: session.beats + 1, ..session };
             if since.elapsed() >= SILENCE && self.swap_session(id, session, taken).await? {
@@ -64,6 +79,9 @@ impl Core {
     /// Every directory with a journal has a job, so the work queue leads to all that they wrote to.
     async fn rescue(&self, sessions: Vec<(u64, Session)>) -> Result<()> {
         let Some(due) = sessions.iter().map(|(_, it)| it.visits_by).max() else { return Ok(()) };
+        let heads = self.heads(POLL).await?;
+        // A session that could not even be opened has nobody else to speak for it.
+        let orphaned = &|id| sessions.iter().any(|(it, _)| *it == id) || !heads.know(id);
         for queue in (0..SHARDS).map(shard) {
             let mut after = None;
             loop {
@@ -75,7 +93,7 @@ impl Core {
                 };
                 let directories: Vec<_> = rows.iter().filter_map(visited).collect();
                 let rescue = |directory| async move {
-                    match self.rescue_directory(directory).await {
+                    match self.rescue_directory(directory, orphaned).await {
                         // The sweeper reports it, and it must not hold up the others.
                         Err(error) if error.kind() == ErrorKind::Corrupt => Ok(()),
                         outcome => outcome,
@@ -89,13 +107,17 @@ impl Core {
                 }
             }
         }
-        for (id, session) in sessions {
+        for &(id, session) in &sessions {
             self.swap_session(id, session, Session { open: false, ..session }).await?;
         }
         Ok(())
     }
 
-    async fn rescue_directory(&self, directory: Uuid) -> Result<()> {
+    async fn rescue_directory(
+        &self,
+        directory: Uuid,
+        orphaned: &(dyn Fn(u64) -> bool + Sync),
+    ) -> Result<()> {
         let Some(header) = self.store().header(directory, Freshness::Settled).await? else {
             return Ok(());
         };
@@ -105,7 +127,9 @@ impl Core {
             let rows = self.store().scan(directory, Section::Journal, after, PAGE).await?;
             let Some((last, _)) = rows.last() else { break };
             seen = split_sortable(last)?.0;
-            let receipts = rows.iter().map(|(_, row)| decode(row)).collect::<Result<_>>()?;
+            let mut receipts: Vec<Receipt> =
+                rows.iter().map(|(_, row)| decode(row)).collect::<Result<_>>()?;
+            receipts.retain(|receipt| receipt.stamp.is_some_and(|stamp| orphaned(stamp.session)));
             self.announce_missed(directory, receipts).await?;
         }
         // A joint change shows once it is decided, but is announced as its marks are cleared.
@@ -118,6 +142,8 @@ impl Core {
     /// `false` if the session is no longer as it was seen.
     async fn swap_session(&self, id: u64, seen: Session, wanted: Session) -> Result<bool> {
         self.edit_shard(Session::shard(id), move |draft| {
+            // Settles whatever the session left half committed.
+            draft.force();
             let stored = draft.header.feed.sessions.get_mut(&id).filter(|stored| **stored == seen);
             Ok(stored.map(|stored| *stored = wanted).is_some())
         })

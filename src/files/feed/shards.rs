@@ -45,6 +45,10 @@ impl Heads {
         known.is_some_and(|session| session.through >= number)
     }
 
+    pub fn know(&self, session: u64) -> bool {
+        self.0[Session::shard(session)].feed.sessions.contains_key(&session)
+    }
+
     pub fn open_sessions(&self) -> impl Iterator<Item = (u64, Session)> {
         let all = self.0.iter().flat_map(|header| &header.feed.sessions);
         all.filter(|(_, session)| session.open).map(|(&id, &session)| (id, session))

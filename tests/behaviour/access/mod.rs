@@ -2,7 +2,7 @@
 
 mod grants;
 mod links;
-mod office;
+pub mod office;
 mod sign_in;
 mod table;
 

@@ -57,6 +57,8 @@ const ROWS: &[Row] = &[
     (History, 200, "GET /?deleted"),
     (View, 207, "PROPFIND /f | Depth: 0"),
     (View, 207, "PROPFIND /f | Depth: infinity"),
+    (History, 207, "REPORT / | body: {sync-collection}"),
+    (History, 200, "GET /-/changes?path={here}&since=&wait=0"),
     (Add, 201, "PUT /new | body: x"),
     (Add, 201, "PUT /n/e/w?parents | body: x"),
     (Add, 201, "MKCOL /new"),
@@ -261,7 +263,9 @@ impl Scene {
         let root = root.at(&root.href(&format!("{folder}{name}")));
         root.request("MKCOL", "/d?parents").await.expect(201);
         root.create("/f", CONTENT).await;
+        let sync = "<D:sync-token/><D:sync-level>1</D:sync-level><D:prop/>";
         let mut values = vec![
+            ("{sync-collection}", document("sync-collection", sync)),
             ("{lockinfo}", lockinfo("exclusive", "")),
             ("{propertyupdate}", document("propertyupdate", &set("<mark xmlns='urn:x'/>"))),
         ];

@@ -4,7 +4,7 @@ mod commands;
 mod faults;
 mod limits;
 mod memory;
-mod monitoring;
+pub mod monitoring;
 mod origins;
 mod relay;
 mod stopping;
