@@ -117,7 +117,7 @@ impl FileSystem {
         self.0.ledger.tasks.close();
         self.0.ledger.tasks.wait().await;
         self.0.ledger.outbox.retire();
-        self.0.catch_up().await;
+        self.0.await_announcing().await;
     }
 
     /// Answers all who wait for changes, now and from now on.

@@ -50,7 +50,7 @@ pub(in crate::files) async fn announce_forever(core: Weak<Core>, mut woken: mpsc
 
 impl Core {
     /// Waits a little for all that this process has committed to be in the feed.
-    pub(in crate::files) async fn catch_up(self: &Arc<Self>) {
+    pub(in crate::files) async fn await_announcing(self: &Arc<Self>) {
         let core = self.clone();
         // A task of its own, since a flush that is cut short costs a rescue.
         _ = timeout(FLUSH_PATIENCE, tokio::spawn(async move { core.flush().await })).await;

@@ -30,7 +30,7 @@ impl Core {
         // Who waits will hear soon enough, and so needs no store call of its own.
         let waits = since.is_some() && !wait.is_zero();
         if !waits {
-            self.catch_up().await;
+            self.await_announcing().await;
         }
         let mut end = self.heads(if waits { POLL } else { Duration::ZERO }).await?.cursor();
         let mut page = Changes { changes: Vec::new(), next: since.unwrap_or(end), more: false };
