@@ -4,7 +4,7 @@ info:
   version: 0.1.0
   description: |
     A file server. Files live at the root of the URL space, where REST and WebDAV share each URL.
-    Only `/-/` is reserved.
+    Only `/-/` is reserved. If `Accept` names `text/html`, a listing or the failure of a GET or POST is a page.
 
     `{path}` stands for any number of names, none included. Percent-encode each name, but **not** the
     slashes between them: `%2F` is an error. Generated clients often need to be told so.
@@ -17,12 +17,15 @@ servers:
 security:
   - basic: []
   - bearer: []
+  - session: []
   # Without credentials, a caller has the grants of `[anonymous]`.
   - {}
 tags:
   - {name: files, description: Files and folders.}
+  - {name: uploads, description: "Resumable uploads, as in tus 1.0."}
   - {name: shares, description: Links that need no account.}
   - {name: prefixes, description: "The routes of `/{path}` again, below a prefix."}
+  - {name: pages, description: What only the pages use.}
   - {name: server, description: The server itself.}
   - {name: webdav, description: "WebDAV's own verbs, as in RFC 4918."}
 
@@ -34,12 +37,18 @@ paths:
       operationId: read
       tags: [files]
       summary: Download a file, list a folder, or ask for one view of either
-      description: At most one of `stat`, `summary`, `versions` and `deleted` can be on.
+      description: At most one of `stat`, `summary`, `versions`, `deleted`, `zip` and `find` can be on.
       parameters: &readParameters
         - {name: stat, in: query, schema: &switch {$ref: "#/components/schemas/Switch"}, description: The entry itself.}
         - {name: summary, in: query, schema: *switch, description: Totals for everything below a folder.}
         - {name: versions, in: query, schema: *switch, description: "The name's earlier versions, newest first."}
         - {name: deleted, in: query, schema: *switch, description: The last version of each deleted child.}
+        - {name: zip, in: query, schema: *switch, description: "Everything below a folder, as a streamed zip."}
+        - {name: name, in: query, schema: {type: array, items: {type: string}}, description: "With `zip`, only these children."}
+        - name: find
+          in: query
+          description: Lists the entries below a folder whose names hold this text. A page can be empty and not be the last.
+          schema: {type: string, minLength: 1, maxLength: 1024}
         - {name: version, in: query, schema: {type: string}, description: Reads that version. Goes alone or with `stat`.}
         - {name: recursive, in: query, schema: *switch, description: Lists each folder followed by everything below it.}
         - name: limit
@@ -47,6 +56,15 @@ paths:
           description: The most entries on a page of a listing. A page before the last may be shorter.
           schema: {type: integer, minimum: 1, maximum: 10000, default: 1000}
         - {name: after, in: query, schema: {type: string}, description: The `next` of the previous page.}
+        - name: thumbnail
+          in: query
+          description: A picture of an image, of up to 480 pixels each way. With the file's unquoted ETag as the value, it can be cached.
+          schema: {type: string}
+        - {name: preview, in: query, schema: *switch, description: "A file's page. A folder redirects to its own."}
+        - {name: sort, in: query, schema: {enum: [name, -name, size, -size, modified, -modified]}, description: For a folder's page.}
+        - {name: view, in: query, schema: {enum: [list, grid]}, description: For a folder's page.}
+        - {name: hidden, in: query, schema: *switch, description: A folder's page also shows hidden entries.}
+        - {name: added, in: query, schema: {type: integer}, description: A folder's page says that so many files were uploaded.}
         - {name: Range, in: header, schema: {type: string}, example: bytes=0-99, description: Up to 64 ranges.}
         - {name: If-Range, in: header, schema: {type: string}, description: An ETag or a date.}
         - {name: If-Modified-Since, in: header, schema: {type: string}, description: An HTTP date.}
@@ -57,6 +75,7 @@ paths:
       responses: &readResponses
         "200": {$ref: "#/components/responses/Content"}
         "206": {$ref: "#/components/responses/PartialContent"}
+        "303": &seeOther {$ref: "#/components/responses/SeeOther"}
         "304": {description: The file has not changed.}
         "400": &badRequest {$ref: "#/components/responses/BadRequest"}
         "401": &unauthorized {$ref: "#/components/responses/Unauthorized"}
@@ -64,7 +83,9 @@ paths:
         "404": &notFound {$ref: "#/components/responses/NotFound"}
         "409": &conflict {$ref: "#/components/responses/Conflict"}
         "412": &preconditionFailed {$ref: "#/components/responses/PreconditionFailed"}
+        "413": &tooLarge {$ref: "#/components/responses/TooLarge"}
         "416": {$ref: "#/components/responses/RangeNotSatisfiable"}
+        "422": {description: The file has no thumbnail., content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}}
         "429": &tooManyRequests {$ref: "#/components/responses/TooManyRequests"}
         "5XX": &serverError {$ref: "#/components/responses/ServerError"}
     head:
@@ -98,26 +119,49 @@ paths:
         "408": &timeout {$ref: "#/components/responses/Timeout"}
         "409": *conflict
         "412": *preconditionFailed
-        "413": &tooLarge {$ref: "#/components/responses/TooLarge"}
+        "413": *tooLarge
         "415": &unsupportedType {$ref: "#/components/responses/UnsupportedType"}
         "423": &locked {$ref: "#/components/responses/Locked"}
         "429": *tooManyRequests
         "5XX": *serverError
     post:
-      operationId: appendOrRestore
+      operationId: appendRestoreOrZip
       tags: [files]
-      summary: Append to a file, or restore a version
-      description: Takes exactly one of `append` and `restore`.
+      summary: Append to a file, restore a version, or download a long selection
+      description: Takes exactly one of `append`, `restore` and `zip`, or for a page's form `upload` or `mkdir`.
       parameters: &postParameters
         - {name: append, in: query, schema: *switch, description: "Adds the whole body to an existing file, or nothing."}
+        - name: upload
+          in: query
+          description: Stores the files of a `multipart/form-data` body in this folder. Only after a field `replace` do they replace any.
+          schema: *switch
+        - {name: mkdir, in: query, schema: *switch, description: "Makes the folder that a form's field `name` names, in this one."}
         - {name: restore, in: query, schema: {type: string}, description: "The `version` to bring back, of a file or a folder."}
+        - {name: zip, in: query, schema: *switch, description: "As in GET, with each `name` in a URL-encoded form as the body."}
         - *ifMatch
         - *ifNoneMatch
         - *ifUnmodifiedSince
         - *if
         - *digest
       requestBody: *bytes
-      responses: *uploadResponses
+      responses: &postResponses
+        "200": {description: The zip., content: {application/zip: {}}}
+        "201": {$ref: "#/components/responses/Created"}
+        "204": {$ref: "#/components/responses/Changed"}
+        "303": *seeOther
+        "400": *badRequest
+        "401": *unauthorized
+        "403": *forbidden
+        "404": *notFound
+        "405": *notAllowed
+        "408": *timeout
+        "409": *conflict
+        "412": *preconditionFailed
+        "413": *tooLarge
+        "415": *unsupportedType
+        "423": *locked
+        "429": *tooManyRequests
+        "5XX": *serverError
     patch:
       operationId: changeMetadata
       tags: [files]
@@ -303,7 +347,7 @@ paths:
     get: &prefixedGet {tags: [prefixes], parameters: *readParameters, responses: *readResponses}
     head: *prefixedGet
     put: &prefixedPut {tags: [prefixes], parameters: *uploadParameters, requestBody: *bytes, responses: *uploadResponses}
-    post: &prefixedPost {tags: [prefixes], parameters: *postParameters, requestBody: *bytes, responses: *uploadResponses}
+    post: &prefixedPost {tags: [prefixes], parameters: *postParameters, requestBody: *bytes, responses: *postResponses}
     patch: &prefixedPatch {tags: [prefixes], parameters: *conditions, requestBody: *patch, responses: *patchResponses}
     delete: &prefixedDelete {tags: [prefixes], parameters: *deleteParameters, responses: *deleteResponses}
     options: *options
@@ -324,6 +368,112 @@ paths:
     delete: *prefixedDelete
     options: *options
     x-oai-additionalOperations: *otherVerbs
+
+  /-/uploads:
+    description: Also served below `/-/private` and below a link's URL, as is the URL of each upload made there.
+    options:
+      tags: [uploads]
+      summary: Ask which version, extensions and checksums of tus are served
+      security: []
+      responses:
+        "204": {description: "See `Tus-Version`, `Tus-Extension` and `Tus-Checksum-Algorithm`."}
+    post:
+      operationId: beginUpload
+      tags: [uploads]
+      summary: Begin an upload, with or without its first part
+      description: Takes one of `Upload-Length` and `Upload-Defer-Length`. The conditions are checked now and at the end.
+      parameters:
+        - &tusVersion {name: Tus-Resumable, in: header, required: true, schema: {enum: [1.0.0]}}
+        - name: Upload-Metadata
+          in: header
+          required: true
+          description: Keys with values in base64. `path` is required; `filename`, `parents`, `filetype` and `modified` count too.
+          schema: {type: string}
+          example: path L3JlcG9ydC50eHQ=
+        - &uploadLength {name: Upload-Length, in: header, schema: {type: integer, minimum: 0}, description: Of the whole file.}
+        - {name: Upload-Defer-Length, in: header, schema: {enum: ["1"]}, description: A later part will give the length.}
+        - &uploadChecksum
+          {name: Upload-Checksum, in: header, schema: {type: string}, description: "`sha1`, `sha256`, `sha512` or `md5`, a space, and the body's digest in base64."}
+        - *ifMatch
+        - *ifNoneMatch
+        - *ifUnmodifiedSince
+        - *if
+      requestBody: &part
+        content:
+          application/offset+octet-stream:
+            schema: {type: string, format: binary}
+      responses:
+        "201":
+          description: Begun. If the offset is the length, the file is there.
+          headers:
+            Location: {required: true, schema: {type: string}}
+            Upload-Offset: &offset {required: true, schema: {type: integer, minimum: 0}, description: The bytes that are stored.}
+            Upload-Expires: &expires {required: true, schema: {type: string}, description: An HTTP date.}
+        "409": *conflict
+        "412": &tusPrecondition {$ref: "#/components/responses/UploadPreconditionFailed"}
+        "413": *tooLarge
+        "415": *unsupportedType
+        "423": *locked
+        "460": &mismatch {$ref: "#/components/responses/ChecksumMismatch"}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/uploads/{id}:
+    description: Only for the caller who began it.
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string, format: uuid}}
+      - *tusVersion
+    head:
+      operationId: describeUpload
+      tags: [uploads]
+      summary: Ask where to go on
+      description: Makes the file of an upload that has all its bytes, or fails with the reason.
+      responses:
+        "200": &progress
+          description: How far the upload has come. If the offset is the length, the file has been made.
+          headers: {Upload-Offset: *offset, Upload-Expires: *expires}
+        "404": *notFound
+        "4XX": *refused
+        "5XX": *serverError
+    patch:
+      operationId: extendUpload
+      tags: [uploads]
+      summary: Add a part. The last makes the file
+      parameters:
+        - {name: Upload-Offset, in: header, required: true, schema: {type: integer, minimum: 0}, description: Where the upload ends so far.}
+        - *uploadLength
+        - *uploadChecksum
+      requestBody: *part
+      responses:
+        "204": *progress
+        "404": *notFound
+        "409": *conflict
+        "412": *tusPrecondition
+        "413": *tooLarge
+        "415": *unsupportedType
+        "423": *locked
+        "460": *mismatch
+        "4XX": *refused
+        "5XX": *serverError
+    delete:
+      operationId: endUpload
+      tags: [uploads]
+      summary: Drop an upload. A file that it has made stays
+      responses:
+        "204": {description: Dropped.}
+        "404": *notFound
+        "4XX": *refused
+        "5XX": *serverError
+    post:
+      operationId: overrideUploadMethod
+      tags: [uploads]
+      summary: Any of the three, for a client that can send only POST
+      parameters:
+        - {name: X-HTTP-Method-Override, in: header, required: true, schema: {enum: [HEAD, PATCH, DELETE]}}
+      requestBody: *part
+      responses:
+        "2XX": {description: As for that verb.}
+        "4XX": *refused
+        "5XX": *serverError
 
   /-/shares:
     post:
@@ -390,6 +540,62 @@ paths:
         "429": *tooManyRequests
         "5XX": *serverError
 
+  /-/sign-in:
+    get:
+      operationId: signInForm
+      tags: [pages]
+      summary: The form for signing in
+      security: []
+      parameters:
+        - {name: next, in: query, schema: {type: string}, description: Where to go afterwards.}
+      responses:
+        "200": {description: The form., content: &html {text/html: {}}}
+        "303": *seeOther
+        "400": *badRequest
+    post:
+      operationId: signIn
+      tags: [pages]
+      summary: Exchange a password for a session's cookie
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/x-www-form-urlencoded:
+            schema:
+              type: object
+              required: [password]
+              properties:
+                name: {description: The user's.}
+                password: {description: "Or a token. If `next` is below a link, that link's password."}
+                next: {description: "Where to go afterwards. What is not a path on this server stands for `/`."}
+      responses:
+        "303": *seeOther
+        "401": {description: "Wrong. The form again, with the reason.", content: *html}
+        "429": {description: "Wrong too often. The form again, with the reason.", content: *html}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/sign-out:
+    post:
+      operationId: signOut
+      tags: [pages]
+      summary: Have the browser drop its session's cookie
+      security: []
+      responses:
+        "303": *seeOther
+        "4XX": *refused
+  /-/assets/{release}/{name}:
+    get:
+      operationId: asset
+      tags: [pages]
+      summary: A script, the styles or the icon
+      security: []
+      parameters:
+        - {name: release, in: path, required: true, schema: {type: string}, description: Only for caches.}
+        - {name: name, in: path, required: true, schema: {type: string}, example: main.js}
+      responses:
+        "200": {description: The asset., content: {"*/*": {}}}
+        "4XX": *refused
+
   /-/metrics:
     get:
       operationId: metrics
@@ -433,6 +639,7 @@ components:
   securitySchemes:
     basic: {type: http, scheme: basic, description: A user's name and password.}
     bearer: {type: http, scheme: bearer, description: A token from the users file.}
+    session: {type: apiKey, in: cookie, name: cassdav_session, description: From `/-/sign-in`.}
 
   parameters:
     Path:
@@ -481,7 +688,7 @@ components:
 
   responses:
     Content:
-      description: A file's bytes under its own type, whichever that is. Otherwise JSON.
+      description: A file's bytes under its own type, whichever that is, or a zip. Otherwise JSON.
       headers:
         ETag: {description: Of a file., schema: {type: string}}
         Last-Modified: {description: Of a file., schema: {type: string}}
@@ -507,6 +714,10 @@ components:
     Changed:
       description: The file was replaced, or added to.
       headers: {ETag: *etag}
+    SeeOther:
+      description: Done. The next page is at `Location`.
+      headers:
+        Location: {required: true, schema: {type: string}}
     BadRequest:
       description: A malformed request, `invalid_input` or `digest_mismatch`.
       content: &problem
@@ -529,6 +740,8 @@ components:
     Timeout: {description: The body stalled., content: *problem}
     Conflict: {description: "`parent_missing`, `not_directory`, `not_empty` or `conflict`", content: *problem}
     PreconditionFailed: {description: "`precondition_failed`, or `already_exists` for `Overwrite: F`", content: *problem}
+    UploadPreconditionFailed: {description: "`precondition_failed`, or another version of tus.", content: *problem}
+    ChecksumMismatch: {description: "`digest_mismatch`. Nothing of the part was kept.", content: *problem}
     TooLarge: {description: "`too_large`", content: *problem}
     UnsupportedType: {description: The body's type or encoding is not taken., content: *problem}
     RangeNotSatisfiable: {description: "A malformed range, too many, or none within the file.", content: *problem}

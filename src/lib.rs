@@ -43,6 +43,7 @@
 //! ```
 
 mod access;
+mod browser;
 mod cli;
 mod error;
 mod files;
@@ -55,6 +56,7 @@ mod rest;
 mod server;
 mod service;
 mod store;
+mod tus;
 mod webdav;
 
 #[doc(hidden)]

@@ -3,7 +3,7 @@
 use crate::work::{
     Sizes,
     Subject::{Folder, LargeFile, SmallFile, SmallFolder},
-    Work,
+    TUS_PART_MIB, Work, ZIPPED_FILES,
 };
 
 pub const PEAK_MEMORY_TARGET_MIB: u64 = 256;
@@ -26,10 +26,13 @@ pub enum Who {
 pub enum Row {
     PutLarge,
     GetLarge,
+    TusLarge,
+    ZipLarge,
     PutSmall,
     GetSmall,
     GetSmallSignedIn,
     List,
+    FirstPage,
     CopyLarge,
     MoveFolder,
     DeleteFolder,
@@ -47,10 +50,13 @@ impl Row {
         match self {
             Self::PutLarge => Work::PutLarge,
             Self::GetLarge => Work::GetLarge,
+            Self::TusLarge => Work::TusLarge,
+            Self::ZipLarge => Work::ZipLarge,
             Self::PutSmall => Work::PutSmall,
             Self::GetSmall => Work::GetSmall,
             Self::GetSmallSignedIn => Work::GetSmallSignedIn,
             Self::List => Work::List,
+            Self::FirstPage => Work::FirstPage { huge: true },
             Self::CopyLarge => Work::Copy(LargeFile),
             Self::MoveFolder => Work::Move(Folder),
             Self::DeleteFolder => Work::Delete(Folder),
@@ -65,15 +71,22 @@ impl Row {
             }
         };
         let one_small_file = |work| Baseline { who: Who::Cassdav, work, target: 0.5 };
+        let plain = |work| Baseline { who: Who::Cassdav, work, target: 0.8 };
         match self {
             Self::PutLarge => vec![peer(Who::Disk, 0.5, 0.6)],
             Self::GetLarge => vec![peer(Who::Nginx, 0.5, 0.6)],
+            Self::TusLarge => vec![plain(Work::PutLarge)],
+            Self::ZipLarge => vec![plain(Work::GetLarge)],
             Self::PutSmall => vec![peer(Who::Nginx, 0.3, 0.15)],
             Self::GetSmall => vec![peer(Who::Nginx, 0.5, 0.3)],
             Self::GetSmallSignedIn => {
                 vec![Baseline { who: Who::Cassdav, work: Work::GetSmall, target: 0.9 }]
             }
             Self::List => vec![peer(Who::Nginx, 0.5, 0.5)],
+            Self::FirstPage => {
+                let work = Work::FirstPage { huge: false };
+                vec![Baseline { who: Who::Cassdav, work, target: 0.5 }]
+            }
             Self::CopyLarge => vec![one_small_file(Work::Copy(SmallFile))],
             Self::MoveFolder => vec![one_small_file(Work::Move(SmallFile))],
             Self::DeleteFolder => {
@@ -87,12 +100,15 @@ impl Row {
         match self {
             Self::PutLarge => format!("PUT of {large_mib} MiB"),
             Self::GetLarge => format!("GET of {large_mib} MiB"),
+            Self::TusLarge => format!("tus upload of {large_mib} MiB in {TUS_PART_MIB} MiB parts"),
+            Self::ZipLarge => format!("Zip of {large_mib} MiB in {ZIPPED_FILES} files"),
             Self::PutSmall => format!("4 KiB PUTs into one folder, {connections} connections"),
             Self::GetSmall => {
                 format!("4 KiB GETs over {working_set} files, {connections} connections")
             }
             Self::GetSmallSignedIn => format!("{}, with a password", Self::GetSmall.title(sizes)),
             Self::List => format!("PROPFIND of {files} entries"),
+            Self::FirstPage => format!("First page of {} entries", sizes.huge_folder),
             Self::CopyLarge => format!("COPY of {large_mib} MiB"),
             Self::MoveFolder => format!("MOVE of a folder of {files} files"),
             Self::DeleteFolder => format!("DELETE of a folder of {files} files"),
@@ -104,6 +120,9 @@ impl Baseline {
     pub fn title(&self) -> &'static str {
         match self.who {
             Who::Cassdav if self.work == Work::GetSmall => "anonymous",
+            Who::Cassdav if self.work == Work::PutLarge => "plain PUT",
+            Who::Cassdav if self.work == Work::GetLarge => "plain GET",
+            Who::Cassdav if self.work == Work::FirstPage { huge: false } => "200 entries",
             Who::Cassdav if self.work == Work::Delete(SmallFolder) => "a folder of one file",
             Who::Cassdav => "one small file",
             Who::Disk => "write and fsync",

@@ -58,7 +58,9 @@ struct Core {
     append_turns: Cache<Uuid, Arc<tokio::sync::Mutex<()>>>,
     budget: Budget,
     feed: FeedState,
+    signing_key: tokio::sync::OnceCell<[[u8; 16]; 2]>,
     max_file_bytes: u64,
+    upload_expiry: Millis,
     /// Counts users' calls, so that the sweeper can tell when to give way.
     requests: AtomicU64,
     /// Counts clean-up steps that may leave more to do.
@@ -89,7 +91,9 @@ impl FileSystem {
             append_turns: Cache::new(1024),
             budget: Budget::new(settings.transfer_memory),
             feed: FeedState::default(),
+            signing_key: Default::default(),
             max_file_bytes: settings.max_file_size,
+            upload_expiry: millis(settings.upload_expiry),
             requests: AtomicU64::new(0),
             progress: AtomicU64::new(0),
             backlog: Default::default(),

@@ -21,13 +21,14 @@ use tower_http::catch_panic::CatchPanicLayer;
 use super::{
     entrance::{Entrance, Visit},
     record::REQUEST_ID,
-    table::{self, FILES, Handler},
+    table::{self, FILES, Handler, UPLOADS},
 };
 use crate::{
     Error, FileService, Path,
     access::{Access, redact},
-    http::{BasePath, Place, Problem},
-    webdav,
+    browser,
+    http::{BasePath, Place, Problem, Terms},
+    tus, webdav,
 };
 
 /// How long a request waits for a store that is still being opened.
@@ -37,6 +38,7 @@ const OPENING_PATIENCE: Duration = Duration::from_secs(10);
 pub(crate) struct Site {
     pub base: BasePath,
     pub access: Arc<Access>,
+    pub terms: Terms,
     /// Unset while the store is being opened. Liveness must not depend on the store, so the
     /// server listens before that.
     pub files: SetOnce<Arc<dyn FileService>>,
@@ -52,7 +54,8 @@ async fn files(State(site): State<Arc<Site>>, request: Request) -> Response {
     let (parts, body) = request.into_parts();
     let (method, uri) = (parts.method.clone(), parts.uri.clone());
     let id = parts.headers.get(REQUEST_ID).cloned();
-    let mut visit = Visit::new(&site);
+    let speaks_tus = tus::is_spoken(&parts);
+    let mut visit = Visit::new(&site, &parts);
     let answer = dispatch(&site, &mut visit, parts, body).await;
     let mut response = answer.unwrap_or_else(|problem| {
         if problem.status().is_server_error() {
@@ -61,9 +64,12 @@ async fn files(State(site): State<Arc<Site>>, request: Request) -> Response {
             let path = &*redact(uri.path());
             tracing::error!(request_id, %method, path, status, detail, "request failed");
         }
-        webdav::render_problem(visit.explain(problem), &method, &visit.base)
+        visit.refuse(problem, &method)
     });
     visit.sign(&mut response);
+    if speaks_tus {
+        tus::sign(&mut response);
+    }
     if response.status() == StatusCode::METHOD_NOT_ALLOWED {
         response
             .headers_mut()
@@ -79,7 +85,7 @@ async fn dispatch(
     parts: Parts,
     body: Body,
 ) -> Result<Response, Problem> {
-    let (template, path) = match site.locate(&parts)? {
+    let (template, mut path) = match site.locate(&parts)? {
         Place::File(path) => (FILES, path),
         Place::Above(path) => {
             let call = visit.enter(site, Entrance::Above, path, &[], parts).await?;
@@ -92,18 +98,28 @@ async fn dispatch(
         })?,
     };
     let mut route = table::route(template, &parts.method)?;
-    let mut entrance = if template == FILES { Entrance::Front } else { Entrance::Staff };
-    if template == table::CHANGES {
-        entrance = Entrance::Above;
-    }
+    let mut entrance = match template {
+        FILES => Entrance::Front,
+        table::CHANGES => Entrance::Above,
+        _ if UPLOADS.contains(&template) => Entrance::Uploads,
+        _ => Entrance::Staff,
+    };
     loop {
         match route.handler {
             Handler::Open(answer) => return answer(site).await,
+            Handler::Door(answer) => return answer(site, path, parts, body).await,
             Handler::Call(answer) => {
                 let call = visit.enter(site, entrance, path, route.options, parts).await?;
                 return answer(call, body).await;
             }
-            Handler::Files(by) => (route, entrance) = (table::route(FILES, &parts.method)?, by),
+            Handler::Files(by) => {
+                let secret = path.prefix(usize::from(by == Entrance::Link));
+                (route, path) = match table::upload_route(&path.below(secret.depth()), &parts) {
+                    Some((route, id)) => (route, secret.followed_by(&id)),
+                    None => (table::route(FILES, &parts.method)?, path),
+                };
+                entrance = by;
+            }
         }
     }
 }
@@ -144,12 +160,26 @@ impl Site {
                 .then(|| Place::File(Path::root()))
                 .ok_or_else(|| Problem::bad_request("the URL's path must start with /"));
         }
-        // A proxy that takes the base path off the URL says so in this header.
-        let prefix = request.headers.get("x-forwarded-prefix").and_then(|text| text.to_str().ok());
-        match prefix.map(|prefix| self.base.locate(prefix)) {
-            Some(Ok(Place::File(rest))) if rest.is_root() => BasePath::default().locate(path),
-            _ => self.base.locate(path),
+        if self.is_stripped(request) {
+            BasePath::default().locate(path)
+        } else {
+            self.base.locate(path)
         }
+    }
+
+    /// A proxy that takes the base path off the URL says so in a header.
+    fn is_stripped(&self, request: &Parts) -> bool {
+        let prefix = request.headers.get("x-forwarded-prefix").and_then(|text| text.to_str().ok());
+        let place = prefix.map(|prefix| self.base.locate(prefix));
+        matches!(place, Some(Ok(Place::File(rest))) if rest.is_root())
+    }
+
+    /// For a request that wants a page, the URL at which its browser can get one again.
+    pub(super) fn page_href(&self, request: &Parts) -> Option<String> {
+        let url = request.uri.path_and_query().filter(|_| browser::wants_page(request))?;
+        let base = if self.is_stripped(request) { self.base.bare_href() } else { "" };
+        let rest = if request.method == Method::POST { url.path() } else { url.as_str() };
+        Some(format!("{}{rest}", base.trim_end_matches('/')))
     }
 
     pub(super) async fn files(&self) -> Result<Arc<dyn FileService>, Error> {

@@ -2,21 +2,23 @@
 
 use axum::{
     body::Body,
-    http::{HeaderValue, Method, StatusCode, header},
+    http::{HeaderValue, Method, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
 use futures_util::future::BoxFuture;
 
-use super::{Site, entrance::Entrance, metrics};
+use super::{Site, entrance::Entrance, metrics, sessions};
 use crate::{
-    Path,
+    Path, browser,
     http::{Call, Problem},
     rest::{self, shares},
-    webdav,
+    tus, webdav,
 };
 
 /// The template of the routes that act on files and folders.
 pub(super) const FILES: &str = "/{path}";
+/// Those of tus, which are served below every prefix of the files too.
+pub(super) const UPLOADS: [&str; 2] = ["/-/uploads", "/-/uploads/{id}"];
 
 /// Unlike most routes of the server's own, it takes anonymous callers who have a grant.
 pub(super) const CHANGES: &str = "/-/changes";
@@ -38,15 +40,37 @@ type Answer<'a> = BoxFuture<'a, Result<Response, Problem>>;
 pub(super) enum Handler {
     /// Asks for no credentials. It is also served at the top, so a probe need not know the base path.
     Open(fn(&Site) -> Answer<'_>),
+    /// Asks for no credentials, and gets the request with what the template's variables matched.
+    Door(fn(&Site, Path, Parts, Body) -> Answer<'_>),
     /// Acts through the file system as the caller sees it. `Call::path` is what the template's
-    /// variables matched. Below `/-/` it is for users only, once there are any.
+    /// variables matched. Below `/-/` it is for users only, once there are any, but for uploads.
     Call(fn(Call, Body) -> Answer<'static>),
     /// Serves every route of `/{path}` again, below a prefix.
     Files(Entrance),
 }
 
-const VIEWS: &[&str] =
-    &["stat", "summary", "versions", "deleted", "version", "recursive", "limit", "after"];
+const VIEWS: &[&str] = &[
+    "stat",
+    "summary",
+    "versions",
+    "deleted",
+    "version",
+    "recursive",
+    "limit",
+    "after",
+    "find",
+    "zip",
+    "name",
+    // For pages.
+    "preview",
+    "thumbnail",
+    "sort",
+    "view",
+    "hidden",
+    "added",
+];
+
+const TUS: Handler = Handler::Call(|call, body| Box::pin(tus::serve(call, body)));
 
 /// Every route.
 ///
@@ -55,10 +79,12 @@ const VIEWS: &[&str] =
 /// option that has no row.
 pub const ROUTES: &[Route] = &[
     file("OPTIONS", &[], dav),
-    file("GET", VIEWS, |call, _| Box::pin(rest::get(call))),
-    file("HEAD", VIEWS, |call, _| Box::pin(rest::get(call))),
+    file("GET", VIEWS, |call, _| Box::pin(browser::get(call))),
+    file("HEAD", VIEWS, |call, _| Box::pin(browser::get(call))),
     file("PUT", &["parents"], |call, body| Box::pin(rest::put(call, body))),
-    file("POST", &["append", "restore"], |call, body| Box::pin(rest::post(call, body))),
+    file("POST", &["append", "restore", "zip", "upload", "mkdir"], |call, body| {
+        Box::pin(browser::post(call, body))
+    }),
     file("PATCH", &[], |call, body| Box::pin(rest::patch(call, body))),
     file("DELETE", &["recursive", "purge"], |call, _| Box::pin(rest::delete(call))),
     file("MOVE", &[], |call, _| Box::pin(rest::rename(call))),
@@ -78,10 +104,20 @@ pub const ROUTES: &[Route] = &[
     own("GET", "/-/ready", Handler::Open(ready)),
     own("HEAD", "/-/ready", Handler::Open(ready)),
     own("POST", "/-/shares", Handler::Call(|call, body| Box::pin(shares::create(call, body)))),
-    own("GET", "/-/shares", Handler::Call(|call, _| Box::pin(shares::list(call)))),
+    own("GET", "/-/shares", Handler::Call(|call, _| Box::pin(browser::shares(call)))),
     own("DELETE", "/-/shares/{id}", Handler::Call(|call, _| Box::pin(shares::revoke(call)))),
+    own("OPTIONS", UPLOADS[0], Handler::Open(|_| Box::pin(async { Ok(tus::options()) }))),
+    own("POST", UPLOADS[0], TUS),
+    own("HEAD", UPLOADS[1], TUS),
+    own("PATCH", UPLOADS[1], TUS),
+    own("DELETE", UPLOADS[1], TUS),
+    own("POST", UPLOADS[1], TUS),
     own("*", "/-/s/{secret}/{path}", Handler::Files(Entrance::Link)),
     own("*", "/-/private/{path}", Handler::Files(Entrance::Private)),
+    Route { options: &["next"], ..own("GET", "/-/sign-in", Handler::Door(sign_in_form)) },
+    own("POST", "/-/sign-in", Handler::Door(sign_in)),
+    own("POST", "/-/sign-out", Handler::Door(sign_out)),
+    own("GET", "/-/assets/{release}/{name}", Handler::Door(asset)),
     own("GET", "/-/metrics", Handler::Call(|call, _| Box::pin(metrics::for_admin(call)))),
     own("GET", "/-/openapi.yaml", Handler::Open(openapi)),
     own("HEAD", "/-/openapi.yaml", Handler::Open(openapi)),
@@ -111,6 +147,22 @@ fn ready(site: &Site) -> Answer<'_> {
     Box::pin(site.ready())
 }
 
+fn sign_in_form(site: &Site, _: Path, request: Parts, _: Body) -> Answer<'_> {
+    Box::pin(sessions::form(site, request))
+}
+
+fn sign_in(site: &Site, _: Path, request: Parts, body: Body) -> Answer<'_> {
+    Box::pin(sessions::sign_in(site, request, body))
+}
+
+fn sign_out(site: &Site, _: Path, request: Parts, _: Body) -> Answer<'_> {
+    Box::pin(sessions::sign_out(site, request))
+}
+
+fn asset(_: &Site, names: Path, _: Parts, _: Body) -> Answer<'_> {
+    Box::pin(async move { browser::asset(&names) })
+}
+
 fn openapi(_: &Site) -> Answer<'_> {
     let yaml = [(header::CONTENT_TYPE, "application/yaml")];
     Box::pin(async move { Ok((yaml, include_str!("../../openapi.yaml")).into_response()) })
@@ -128,6 +180,16 @@ pub(super) fn own_template(names: &Path) -> Option<(&'static str, Path)> {
         (long_enough && names.names().take(literal).eq(parts[..literal].iter().copied()))
             .then(|| (route.path, names.below(literal)))
     })
+}
+
+/// The route of tus that a request below a prefix is for, and the id in its URL. To any other
+/// protocol, `-` is a name like any other there.
+pub(super) fn upload_route(names: &Path, request: &Parts) -> Option<(&'static Route, Path)> {
+    let method = &request.method;
+    let is_tus = tus::is_spoken(request) || method == Method::OPTIONS;
+    names.names().next().filter(|&first| is_tus && first == "-")?;
+    let (template, id) = own_template(&names.below(1)).filter(|(it, _)| UPLOADS.contains(it))?;
+    Some((route(template, method).ok()?, id))
 }
 
 pub(super) fn route(template: &str, method: &Method) -> Result<&'static Route, Problem> {

@@ -7,21 +7,25 @@
 mod harness;
 
 mod access;
+mod browser;
 mod changes;
 mod deployment;
 mod durability;
 mod operation;
 mod rest;
+mod tus;
 mod webdav;
 
 fn main() -> std::process::ExitCode {
     let suites = [
         access::cases(),
+        browser::cases(),
         changes::cases(),
         deployment::cases(),
         durability::cases(),
         operation::cases(),
         rest::cases(),
+        tus::cases(),
         webdav::cases(),
     ];
     harness::run(suites.into_iter().flatten())

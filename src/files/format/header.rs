@@ -27,6 +27,9 @@ pub(crate) struct Header {
     pub content: Option<Content>,
     #[serde(skip_serializing_if = "is_default")]
     pub feed: Feed,
+    /// In the first shard, once anybody has signed in by a form.
+    #[serde(skip_serializing_if = "is_default")]
+    pub signing_key: Option<[Uuid; 2]>,
 }
 
 impl Header {

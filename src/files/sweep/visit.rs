@@ -14,8 +14,8 @@ use crate::{
         directory::unless_missing,
         env::Safeguard,
         format::{
-            Claim, FollowUp, Header, Held, Millis, Receipt, Seal, Slot, Ticket, decode, millis,
-            sortable, split_sortable,
+            Claim, FollowUp, Header, Held, Millis, Receipt, Seal, Slot, Ticket, decode,
+            is_upload_directory, millis, sortable, split_sortable,
         },
     },
     store::{Freshness, Section},
@@ -257,6 +257,9 @@ impl Visit<'_> {
         let core = self.sweep.core;
         let expiry =
             core.ledger.change(self.directory, vec![Section::History.key(&name)], move |draft| {
+                if is_upload_directory(draft.partition) {
+                    return draft.expire_upload(&name, expired_by);
+                }
                 // A purge releases all history itself, from rows that must hold still.
                 if matches!(draft.header.directory.seal, Some(Seal::Purging { .. })) {
                     return Ok(());
