@@ -52,6 +52,7 @@ mod fsck;
 mod http;
 mod import;
 mod metrics;
+mod mirror;
 mod pem;
 mod rest;
 mod server;

@@ -7,6 +7,7 @@ mod fsck;
 mod import;
 mod log_queue;
 mod logging;
+mod mirror;
 mod network;
 mod probe;
 mod serve;
@@ -56,6 +57,8 @@ enum Command {
     ImportClassic(Box<import::Options>),
     /// Print a script that lets a shell complete commands and flags
     Completions { shell: clap_complete::Shell },
+    /// Keep a local folder equal to a folder on a server
+    Mirror(mirror::Options),
     /// Read a password from the terminal or standard input, and print its hash for the users file
     HashPassword,
     /// Print a new bearer token, and on a second line its hash for the users file
@@ -87,6 +90,7 @@ fn run(command: Command) -> Outcome {
             Command::Copy(options) => copy::run(*options).await,
             Command::ImportClassic(options) => import::run(*options).await,
             Command::Completions { shell } => completions::run(shell),
+            Command::Mirror(options) => mirror::run(options).await,
             Command::Probe(options) => probe::run(options).await,
         }
     })

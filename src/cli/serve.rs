@@ -132,6 +132,7 @@ pub(super) async fn run(options: Options) -> Outcome {
     let connections = running.stop_accepting().await?;
     tracing::info!("stopping once running requests finish; another signal breaks them off");
     sweeper.abort();
+    files.stop_waiting();
     let give_up = async { _ = timeout(shutdown_timeout, signals.next()).await };
     connections.close(give_up).await;
     files.close().await;
@@ -145,7 +146,7 @@ async fn bind(flag: &str, address: &str) -> Result<Listener, String> {
     })
 }
 
-/// The two ways to ask the server to stop.
+/// The two ways to ask a command to stop.
 pub(super) struct Signals {
     terminate: Signal,
     interrupt: Signal,

@@ -88,6 +88,7 @@ impl From<Options> for Settings {
             max_file_size: options.max_file_size,
             upload_expiry: options.upload_expiry,
             transfer_memory: options.transfer_memory as usize,
+            unannounced: false,
         }
     }
 }

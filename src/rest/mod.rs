@@ -1,6 +1,7 @@
 //! The REST routes, and the verbs that they share with WebDAV.
 
 mod archive;
+mod changes;
 mod digests;
 mod download;
 mod json;
@@ -20,6 +21,7 @@ use axum::{
 };
 
 pub(crate) use self::{
+    changes::changes,
     listing::{cursor, parse_cursor},
     patch::patch,
     read::get,

@@ -100,6 +100,7 @@ async fn dispatch(
     let mut route = table::route(template, &parts.method)?;
     let mut entrance = match template {
         FILES => Entrance::Front,
+        table::CHANGES => Entrance::Above,
         _ if UPLOADS.contains(&template) => Entrance::Uploads,
         _ => Entrance::Staff,
     };

@@ -20,6 +20,9 @@ pub(super) const FILES: &str = "/{path}";
 /// Those of tus, which are served below every prefix of the files too.
 pub(super) const UPLOADS: [&str; 2] = ["/-/uploads", "/-/uploads/{id}"];
 
+/// Unlike most routes of the server's own, it takes anonymous callers who have a grant.
+pub(super) const CHANGES: &str = "/-/changes";
+
 /// One verb on one URL template.
 pub struct Route {
     /// In capitals, or `*` for a prefix below which every route of `/{path}` is served again.
@@ -91,6 +94,11 @@ pub const ROUTES: &[Route] = &[
     file("PROPPATCH", &[], dav),
     file("LOCK", &[], dav),
     file("UNLOCK", &[], dav),
+    file("REPORT", &[], dav),
+    Route {
+        options: &["path", "since", "wait"],
+        ..own("GET", CHANGES, Handler::Call(|call, _| Box::pin(rest::changes(call))))
+    },
     own("GET", "/-/health", Handler::Open(health)),
     own("HEAD", "/-/health", Handler::Open(health)),
     own("GET", "/-/ready", Handler::Open(ready)),

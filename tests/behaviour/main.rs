@@ -8,6 +8,7 @@ mod harness;
 
 mod access;
 mod browser;
+mod changes;
 mod deployment;
 mod durability;
 mod moving;
@@ -21,6 +22,7 @@ fn main() -> std::process::ExitCode {
     let suites = [
         access::cases(),
         browser::cases(),
+        changes::cases(),
         deployment::cases(),
         durability::cases(),
         moving::cases(),
