@@ -166,7 +166,7 @@ impl Contender for Driver {
                 let folder = self.working_set.get_or_try_init(|| folder_of(sizes.working_set));
                 self.read_entries(*folder.await?, sizes.gets, |request| sizes.pick(request)).await
             }
-            Work::List => {
+            Work::List | Work::ListChanged => {
                 self.scan(*self.listed.get_or_try_init(|| folder_of(sizes.files)).await?).await
             }
             _ => Err(format!("the driver is no baseline for {work:?}").into()),

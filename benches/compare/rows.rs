@@ -34,6 +34,7 @@ pub enum Row {
     GetSmall,
     GetSmallSignedIn,
     List,
+    ListChanged,
     FirstPage,
     CopyLarge,
     MoveFolder,
@@ -77,6 +78,7 @@ impl Row {
             Self::GetSmall => Work::GetSmall,
             Self::GetSmallSignedIn => Work::GetSmallSignedIn,
             Self::List => Work::List,
+            Self::ListChanged => Work::ListChanged,
             Self::FirstPage => Work::FirstPage { huge: true },
             Self::CopyLarge => Work::Copy(LargeFile),
             Self::MoveFolder => Work::Move(Folder),
@@ -107,7 +109,7 @@ impl Row {
             Self::GetSmallSignedIn => {
                 vec![Baseline { who: Who::Cassdav, work: Work::GetSmall, target: 0.9 }]
             }
-            Self::List => vec![peer(Who::Nginx, 0.5, 0.5)],
+            Self::List | Self::ListChanged => vec![peer(Who::Nginx, 0.5, 0.5)],
             Self::FirstPage => {
                 let work = Work::FirstPage { huge: false };
                 vec![Baseline { who: Who::Cassdav, work, target: 0.5 }]
@@ -139,6 +141,7 @@ impl Row {
             }
             Self::GetSmallSignedIn => format!("{}, with a password", Self::GetSmall.title(sizes)),
             Self::List => format!("PROPFIND of {files} entries"),
+            Self::ListChanged => format!("PROPFIND of {files} entries, after a write"),
             Self::FirstPage => format!("First page of {} entries", sizes.huge_folder),
             Self::CopyLarge => format!("COPY of {large_mib} MiB"),
             Self::MoveFolder => format!("MOVE of a folder of {files} files"),

@@ -250,8 +250,11 @@ impl Contender for WebDav {
                 let folder = self.working_set.get_or_try_init(fill).await?;
                 self.get_small(folder, sizes.gets, headers, |request| sizes.pick(request)).await
             }
-            Work::List => {
+            Work::List | Work::ListChanged => {
                 let folder = self.listed.get_or_try_init(|| self.make(Subject::Folder)).await?;
+                if work == Work::ListChanged {
+                    self.put_small(folder, 1).await?;
+                }
                 self.list(folder, sizes.files).await
             }
             Work::FirstPage { huge } => self.first_page(huge).await,

@@ -29,6 +29,8 @@ pub enum Work {
     /// The same, with a password.
     GetSmallSignedIn,
     List,
+    /// After a write, so that no cache can answer.
+    ListChanged,
     /// Of the huge folder, or of one that fills just one page.
     FirstPage {
         huge: bool,

@@ -2,11 +2,11 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
+use super::pages::{Later, PAGE, Rows};
 use crate::{
     Entry, Error, ErrorKind, ListOptions, Listing, Path, Result, Summary,
     files::{
@@ -16,10 +16,8 @@ use crate::{
         format::{Millis, Node, Slot, decode},
     },
     service::{Lock, Name},
-    store::{Freshness, Section},
 };
 
-const PAGE: usize = 1000;
 /// A walk holds a page for each level that it is in.
 const WALK_PAGE: usize = 256;
 
@@ -28,12 +26,6 @@ pub(super) struct Page {
     pub nodes: Vec<(String, Node)>,
     /// Where the next page begins, unless this is the last.
     pub more_after: Option<String>,
-}
-
-/// A page as it is stored.
-struct Rows {
-    rows: Vec<(String, Bytes)>,
-    more_after: Option<String>,
 }
 
 /// A directory that a listing is in.
@@ -74,7 +66,7 @@ struct Walk {
     first_page: Option<usize>,
     /// Whether all of one folder is wanted, so that a page is fetched while the last is used.
     reads_ahead: bool,
-    ahead: Option<AbortOnDropHandle<Result<Rows>>>,
+    ahead: Option<AbortOnDropHandle<Result<Later>>>,
     now: Millis,
 }
 
@@ -92,13 +84,13 @@ impl Walk {
                 let usual = if self.recursive { WALK_PAGE } else { PAGE };
                 let limit = self.first_page.take().map_or(usual, |hint| hint.clamp(1, usual));
                 let (core, id) = (self.core.clone(), level.id);
-                let rows = match self.ahead.take() {
-                    Some(ahead) => ahead.await.map_err(stopping)?,
-                    None => Box::pin(core.rows(id, after, limit)).await,
-                }?;
+                let (rows, edition) = match self.ahead.take() {
+                    Some(ahead) => ahead.await.map_err(stopping)??,
+                    None => (Box::pin(core.rows(id, after, limit)).await?, None),
+                };
                 if let Some(after) = rows.more_after.clone().filter(|_| self.reads_ahead) {
                     let core = core.clone();
-                    let next = async move { core.rows(id, Some(after), PAGE).await };
+                    let next = async move { core.later_rows(id, after, edition).await };
                     self.ahead = Some(AbortOnDropHandle::new(tokio::spawn(next)));
                     // Or it would wait on this thread until the page is used up.
                     tokio::task::yield_now().await;
@@ -212,24 +204,14 @@ impl Core {
         self.visible_page(directory, self.rows(directory, after, limit).await?).await
     }
 
-    async fn rows(&self, directory: Uuid, after: Option<String>, limit: usize) -> Result<Rows> {
-        let rows = self.store().scan(directory, Section::Entries, after, limit).await?;
-        if self.ledger.freshness == Freshness::Settled {
-            // A scan cannot be serial, but this makes every later read show what it showed.
-            self.store().read(directory, &[], Freshness::Settled).await?;
-        }
-        let more_after = rows.get(limit - 1).map(|(name, _)| name.clone());
-        Ok(Rows { rows, more_after })
-    }
-
     async fn visible_page(&self, directory: Uuid, Rows { rows, more_after }: Rows) -> Result<Page> {
         let mut nodes = Vec::with_capacity(rows.len());
-        for (name, row) in rows {
-            let node = match decode(&row)? {
+        for (name, row) in &*rows {
+            let node = match decode(row)? {
                 Slot { node, mark: None } => node,
-                _ => self.visible(directory, &name, Some(row)).await?,
+                _ => self.visible(directory, name, Some(row.clone())).await?,
             };
-            nodes.extend(node.map(|node| (name, node)));
+            nodes.extend(node.map(|node| (name.clone(), node)));
         }
         Ok(Page { nodes, more_after })
     }

@@ -9,6 +9,7 @@ mod list;
 mod locks;
 mod mkdir;
 mod open;
+pub(super) mod pages;
 mod rename;
 mod shares;
 mod signing_key;

@@ -265,3 +265,25 @@ fn large_folders_are_copied_and_purged_whole() {
         Ok(())
     });
 }
+
+#[test]
+fn a_large_folder_lists_what_another_replica_has_just_changed() {
+    in_world(async |world| {
+        let reader = world.start(&keeping_nothing(MINUTE), 0).await.fs;
+        let writer = world.start(&keeping_nothing(MINUTE), 0).await.fs;
+        writer.mkdirs(&path("/a")).await?;
+        let make = async |number| put(&writer, &format!("/a/{number:04}"), "").await.map(drop);
+        join_all((0..1010).map(make)).await.into_iter().collect::<Result<()>>()?;
+        let list = async || {
+            let entries = reader.list(&path("/a"), Default::default()).await?.entries;
+            entries.map_ok(|entry| entry.etag).try_collect::<Vec<_>>().await
+        };
+        for _ in 0..5 {
+            let written = put(&writer, "/a/1005", "").await?;
+            let first = list().await?;
+            assert_eq!((first.len(), &first[1005]), (1010, &written.entry.etag));
+            assert_eq!(list().await?, first);
+        }
+        Ok(())
+    });
+}
