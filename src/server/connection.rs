@@ -38,7 +38,8 @@ const LAST_CALL_FOR_FIRST: Duration = Duration::from_secs(5);
 const LAST_CALL_FOR_FURTHER: Duration = Duration::from_secs(1);
 /// A connection that comes while more than this many are open reads in small pieces.
 const CROWD: usize = 128;
-/// The buffers of any other may grow to this, which saves a fast transfer many system calls.
+/// One that comes among no more than this many may have large buffers, which save system calls.
+const FEW: usize = 16;
 const ROOMY_BUFFER_BYTES: usize = 256 << 10;
 const STREAMS_PER_CONNECTION: u32 = 100;
 
@@ -51,7 +52,7 @@ pub(super) struct Shared {
     connection_slots: Arc<Semaphore>,
     /// A slot is taken before each connection comes, so the free ones do not tell this.
     full: AtomicBool,
-    lean_http: auto::Builder<Streams>,
+    http: auto::Builder<Streams>,
     roomy_http: auto::Builder<Streams>,
 }
 
@@ -75,7 +76,7 @@ impl Shared {
             stream_slots: Arc::new(Semaphore::new(limits.connections)),
             connection_slots: Arc::new(Semaphore::new(limits.connections)),
             full: AtomicBool::new(false),
-            lean_http: http,
+            http,
             roomy_http,
         }
     }
@@ -194,8 +195,8 @@ async fn speak_http(
 ) -> Result<(), BoxError> {
     let shared = &*connection.shared;
     let limits = &shared.server.limits;
-    let lean = limits.connections - shared.connection_slots.available_permits() > CROWD;
-    let http = if lean { &shared.lean_http } else { &shared.roomy_http };
+    let open = limits.connections - shared.connection_slots.available_permits();
+    let (lean, http) = (open > CROWD, if open > FEW { &shared.http } else { &shared.roomy_http });
     let socket = TokioIo::new(Socket::new(io, connection.line.clone(), lean, limits.stall_timeout));
     let service = hyper::service::service_fn(|request| exchange::run(connection.clone(), request));
     let mut http = pin!(http.serve_connection(socket, service));

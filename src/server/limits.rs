@@ -11,7 +11,7 @@ const OWN_DESCRIPTORS: u64 = 1024;
 pub(crate) struct Limits {
     /// Also the number of HTTP/2 requests, of which one connection carries many.
     pub connections: usize,
-    /// Also the size of an HTTP/1 connection's buffers, in a crowd.
+    /// Also the size of an HTTP/1 connection's buffers, unless few are open.
     pub header_bytes: usize,
     /// For a TLS handshake, for a request's head, and for an idle connection.
     pub header_timeout: Duration,

@@ -17,7 +17,7 @@ use crate::metrics::METRICS;
 /// The chunk of an upload that got no room for the store's own.
 const LEAN_CHUNK_BYTES: u32 = 64 << 10;
 /// The piece of a download that got no room for a whole chunk.
-const LEAN_PIECE_BYTES: usize = 32 << 10;
+const LEAN_PIECE_BYTES: usize = 16 << 10;
 /// Small chunks stay with the file, so room for large ones is worth a short wait.
 const FILLING_PATIENCE: Duration = Duration::from_millis(500);
 

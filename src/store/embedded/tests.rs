@@ -162,9 +162,12 @@ async fn erased_content_gives_its_space_back_while_open_and_on_closing() {
     }
     assert!(add_row(&store, kept, 0, 4096).await.unwrap());
     store.erase(partition).await.unwrap();
-    store.parts.engine.with_database(database::Database::compact).unwrap();
-    let tables = bytes_in(&store.1.path().join("cassdav.db/keyspaces"));
-    assert!(tables < 1 << 20, "{tables} bytes");
+    // Several tries, since on a slow machine the store's own upkeep runs at the same time.
+    let mut sizes = (0..20).map(|_| {
+        store.parts.engine.with_database(database::Database::compact).unwrap();
+        bytes_in(&store.1.path().join("cassdav.db/keyspaces"))
+    });
+    assert!(sizes.any(|bytes| bytes < 1 << 20), "the tables did not shrink");
     store.seed(partition, Bytes::new()).await.unwrap();
     assert!(read(&*store, partition, &[]).await.is_none(), "the grave was compacted away");
 

@@ -61,7 +61,7 @@ async fn stalled_transfers_take_bounded_memory_and_hold_up_nobody(site: Site) {
     let peak = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
     let peak = peak.parse::<u64>().unwrap() / 1024;
     println!("the server's memory peaked at {peak} MiB");
-    assert!(peak < 512);
+    assert!(peak < 512, "{peak} MiB");
 
     drop(stalled);
     eventually("all transfer memory to come back", || async {
