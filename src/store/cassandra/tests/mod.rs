@@ -113,9 +113,12 @@ impl Admin {
 
 /// Checks that opening fails for good, and returns the message.
 async fn refusal(config: &StoreConfig) -> String {
-    let error = CassandraStore::open(config).await.err().expect("the store opened");
-    assert_eq!(error.kind(), ErrorKind::Configuration, "{error}");
-    error.to_string()
+    // A TLS alert can be lost with its connection. Start-up then tries again, and so does this.
+    eventually(async || match CassandraStore::open(config).await.err().expect("the store opened") {
+        error if error.kind() == ErrorKind::Configuration => Ok(error.to_string()),
+        error => Err(error),
+    })
+    .await
 }
 
 /// Repeats a call while it is `Unavailable`, as the layer above does.
