@@ -16,7 +16,8 @@ use super::{Options, Report, check};
 use crate::{
     ByteStream, CreateOptions, DeleteOptions, FileService, FileSystem, Path, Result, Settings,
     StoreConfig,
-    store::{self, Store, contract::RUNTIME},
+    files::format::Seal,
+    store::{self, Section, Store, contract::RUNTIME},
 };
 
 macro_rules! on_both_stores {
@@ -44,6 +45,22 @@ on_both_stores!(
     damage_to_an_upload_is_found_and_repaired: super::uploads::run,
     work_in_progress_raises_no_alarm: super::busy::run
 );
+
+#[tokio::test]
+async fn a_folder_that_is_half_erased_raises_no_alarm() {
+    let folder = tempfile::tempdir().unwrap();
+    let bench = Bench::open(folder.path().display().to_string()).await;
+    bench.write("/a/f", "inline".into()).await.unwrap();
+    let id = bench.id("/a").await;
+    bench.purge("/a").await.unwrap();
+    bench.clear(id, Section::Entries).await;
+    assert!(!bench.check(false).await.clean);
+
+    let seal = Seal::Purging { section: Section::Entries, after: None };
+    bench.amend(id, |header| header.directory.seal = Some(seal)).await;
+    let report = bench.check(false).await;
+    assert!(report.clean, "{report}");
+}
 
 fn in_keyspace<F: Future<Output = ()>>(case: fn(Bench) -> F) {
     let hosts = std::env::var("CASSDAV_TEST_CASSANDRA").expect("CASSDAV_TEST_CASSANDRA");
