@@ -108,6 +108,8 @@ impl Core {
         // A row may be only the mark of something that is arriving or leaving.
         let (name, row) =
             self.store().scan(id, Section::Entries, None, 1).await?.pop().ok_or(Stop::Outdated)?;
+        // The folder may have got that row only after it had moved away.
+        self.folder(path).await?.filter(|folder| folder.id == id).ok_or(Stop::Outdated)?;
         Err(match decode::<Slot>(&row)?.mark {
             Some(mark) => Stop::Marked { directory: id, name, ticket: mark.ticket },
             None => Error::new(ErrorKind::NotEmpty, format!("{path} is not empty")).into(),

@@ -74,6 +74,7 @@ scenarios! {
     delete_if_empty_during_create: ("mkdir /a", "put /a/a 5", "rmdir /a");
     a_folder_comes_back_during_a_conditional_put:
         ("mkdir /a; put /a/a 5; delete /a", "put-if-unchanged /a/a 6", "restore /a").keeping().serial();
+    delete_if_empty_of_a_folder_that_moves_and_fills: ("mkdir /a", "rmdir /a", "move /a /b; mkdir /b/a");
     purge_during_create: ("mkdir /a", "put /a/a 5", "purge /a; gc");
     purge_during_restore: ("mkdir /a; put /a/a 5; delete /a", "restore /a", "purge /a; gc").keeping();
     restore_during_purge: ("mkdir /a; put /a/a 5; put /a/a 6", "purge /a", "restore /a/a; gc")
