@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream, stream::BoxStream};
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -189,21 +189,28 @@ impl Core {
     /// Carries out each joint change that `decider` had decided when this began.
     pub(super) async fn finish_decided(&self, decider: Uuid) -> Result<()> {
         self.store().read(decider, &[], Freshness::Settled).await?;
-        let mut after = None;
-        loop {
-            let rows = self.store().scan(decider, Section::Claims, after, PAGE).await?;
-            for (name, row) in &rows {
-                if let (Ok(id), ClaimState::Decided { .. }) =
-                    (name.parse(), decode::<Claim>(row)?.state)
-                {
-                    self.conclude(Ticket { partition: decider, id }, 0).await?;
-                }
-            }
-            after = rows.get(PAGE - 1).map(|(name, _)| name.clone());
-            if after.is_none() {
-                return Ok(());
-            }
+        let mut decided = self.decided_claims(decider);
+        while let Some((ticket, _)) = decided.try_next().await? {
+            self.conclude(ticket, 0).await?;
         }
+        Ok(())
+    }
+
+    /// The joint changes that `decider` has decided and not yet forgotten.
+    pub(super) fn decided_claims(&self, decider: Uuid) -> BoxStream<'_, Result<(Ticket, Claim)>> {
+        let pages = stream::try_unfold(Some(None), move |resume| async move {
+            let Some(after) = resume else { return Result::<_>::Ok(None) };
+            let rows = self.store().scan(decider, Section::Claims, after, PAGE).await?;
+            let resume = rows.get(PAGE - 1).map(|(name, _)| Some(name.clone()));
+            Ok(Some((stream::iter(rows).map(Result::<_>::Ok), resume)))
+        });
+        let decided = pages.try_flatten().try_filter_map(move |(name, row)| async move {
+            let claim: Claim = decode(&row)?;
+            let id =
+                name.parse().ok().filter(|_| matches!(claim.state, ClaimState::Decided { .. }));
+            Ok(id.map(|id| (Ticket { partition: decider, id }, claim)))
+        });
+        decided.boxed()
     }
 
     pub(super) async fn end_claim(&self, ticket: Ticket) -> Result<()> {

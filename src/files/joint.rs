@@ -2,22 +2,21 @@
 
 use std::sync::Arc;
 
-use futures_util::future::{try_join, try_join_all};
+use futures_util::{
+    TryStreamExt,
+    future::{try_join, try_join_all},
+};
 use uuid::Uuid;
 
 use super::{
     Core,
     directory::{name_keys, unless_missing},
     env::Safeguard,
-    format::{
-        Claim, ClaimState, Joint, Millis, NAMESPACE, Place, Purpose, Seal, Slot, Ticket, decode,
-    },
+    format::{Claim, ClaimState, Joint, Millis, NAMESPACE, Place, Purpose, Seal, Slot, Ticket},
     ledger::{Draft, Stop},
     resolve::{Folder, Site},
 };
 use crate::{Result, store::Section};
-
-const CLAIMS_PAGE: usize = 256;
 
 /// The outcome of a joint change, with the epoch at which it was decided.
 pub(super) struct Decided<T>(pub T, pub u64);
@@ -137,36 +136,18 @@ impl Core {
 
     /// Applies the marks that decided changes of the folder tree have left in `directory`.
     pub(super) async fn catch_up(&self, directory: Uuid) -> Result<()> {
-        if self
-            .store()
-            .header(NAMESPACE, self.ledger.freshness)
-            .await?
-            .is_none_or(|header| header.rows(Section::Claims) == 0)
-        {
+        let header = self.store().header(NAMESPACE, self.ledger.freshness).await?;
+        if header.is_none_or(|header| header.rows(Section::Claims) == 0) {
             return Ok(());
         }
-        let mut after = None;
-        loop {
-            let rows = self.store().scan(NAMESPACE, Section::Claims, after, CLAIMS_PAGE).await?;
-            for (id, row) in &rows {
-                if let Claim {
-                    state: ClaimState::Decided { .. },
-                    purpose: Purpose::Joint(joint),
-                    ..
-                } = decode(row)?
-                    && let Ok(id) = id.parse()
-                {
-                    for (_, name) in joint.marked.iter().filter(|(at, _)| *at == directory) {
-                        self.clear_mark(directory, name, Ticket { partition: NAMESPACE, id }, true)
-                            .await?;
-                    }
-                }
-            }
-            after = rows.get(CLAIMS_PAGE - 1).map(|(id, _)| id.clone());
-            if after.is_none() {
-                return Ok(());
+        let mut decided = self.decided_claims(NAMESPACE);
+        while let Some((ticket, claim)) = decided.try_next().await? {
+            let Purpose::Joint(joint) = claim.purpose else { continue };
+            for (_, name) in joint.marked.iter().filter(|(at, _)| *at == directory) {
+                self.clear_mark(directory, name, ticket, true).await?;
             }
         }
+        Ok(())
     }
 
     /// Applies or discards a mark, if it is still there.
