@@ -39,10 +39,11 @@ paths:
       operationId: read
       tags: [files]
       summary: Download a file, list a folder, or ask for one view of either
-      description: At most one of `stat`, `summary`, `versions`, `deleted`, `zip` and `find` can be on. An option that does not apply to the view is 400.
+      description: At most one of `stat`, `summary`, `rules`, `versions`, `deleted`, `zip` and `find` can be on. An option that does not apply to the view is 400.
       parameters: &readParameters
         - {name: stat, in: query, schema: &switch {$ref: "#/components/schemas/Switch"}, description: The entry itself.}
-        - {name: summary, in: query, schema: *switch, description: Totals for everything below a folder.}
+        - {name: summary, in: query, schema: *switch, description: "Exact totals for everything below a folder, from a walk of its folders."}
+        - {name: rules, in: query, schema: *switch, description: "The rules in force here, as `RulesInForce`."}
         - {name: versions, in: query, schema: *switch, description: "The name's earlier versions, newest first."}
         - {name: deleted, in: query, schema: *switch, description: The last version of each deleted child.}
         - {name: zip, in: query, schema: *switch, description: "Everything below a folder, as a streamed zip. A last member, `About this zip.txt`, lists any entries that were left out or renamed."}
@@ -63,6 +64,7 @@ paths:
           description: A picture of an image, of up to 480 pixels each way. With the file's unquoted ETag as the value, it can be cached.
           schema: {type: string}
         - {name: preview, in: query, schema: *switch, description: "A file's page. A folder redirects to its own."}
+        - {name: space, in: query, schema: *switch, description: "A page that shows where a folder's space goes."}
         - {name: charset, in: query, schema: {type: string}, example: windows-1252, description: The encoding in which `preview` reads a text.}
         - {name: source, in: query, schema: *switch, description: "With `preview`, Markdown is left unformatted."}
         - {name: sort, in: query, schema: {enum: [name, -name, size, -size, modified, -modified]}, description: For a folder's page.}
@@ -85,7 +87,7 @@ paths:
         "200": {$ref: "#/components/responses/Content"}
         "206": {$ref: "#/components/responses/PartialContent"}
         "303": &seeOther {$ref: "#/components/responses/SeeOther"}
-        "304": {description: The file has not changed.}
+        "304": {description: "The file, or all that is below the folder, has not changed."}
         "400": &badRequest {$ref: "#/components/responses/BadRequest"}
         "401": &unauthorized {$ref: "#/components/responses/Unauthorized"}
         "403": &forbidden {$ref: "#/components/responses/Forbidden"}
@@ -177,8 +179,13 @@ paths:
     patch:
       operationId: changeMetadata
       tags: [files]
-      summary: Change an entry's metadata
-      parameters: &conditions [*ifMatch, *ifNoneMatch, *ifUnmodifiedSince, *if]
+      summary: Change an entry's metadata, or a folder's rules
+      parameters: &patchParameters
+        - {name: dry_run, in: query, schema: *switch, description: "Changes nothing, and tells what the rules would remove. It takes `admin`."}
+        - *ifMatch
+        - *ifNoneMatch
+        - *ifUnmodifiedSince
+        - *if
       requestBody: &patch
         required: true
         content:
@@ -361,7 +368,7 @@ paths:
     head: *prefixedGet
     put: &prefixedPut {tags: [prefixes], parameters: *uploadParameters, requestBody: *bytes, responses: *uploadResponses}
     post: &prefixedPost {tags: [prefixes], parameters: *postParameters, requestBody: *bytes, responses: *postResponses}
-    patch: &prefixedPatch {tags: [prefixes], parameters: *conditions, requestBody: *patch, responses: *patchResponses}
+    patch: &prefixedPatch {tags: [prefixes], parameters: *patchParameters, requestBody: *patch, responses: *patchResponses}
     delete: &prefixedDelete {tags: [prefixes], parameters: *deleteParameters, responses: *deleteResponses}
     options: *options
     x-oai-additionalOperations: *otherVerbs
@@ -682,7 +689,7 @@ components:
       schema: {type: string}
       example: report.txt
     IfMatch:
-      {name: If-Match, in: header, schema: {type: string}, description: ETags or `*`. A write decides it in its commit.}
+      {name: If-Match, in: header, schema: {type: string}, description: "ETags or `*`. A write decides it in its commit. A folder also matches its quoted `id`, whatever it holds."}
     IfNoneMatch:
       {name: If-None-Match, in: header, schema: {type: string}, description: "ETags, or `*` never to overwrite."}
     IfUnmodifiedSince:
@@ -712,7 +719,7 @@ components:
 
   headers:
     ETag:
-      description: Strong and opaque. It changes only with the content.
+      description: Strong and opaque. It changes only with the content, or with anything below a folder.
       required: true
       schema: {type: string, pattern: '^"[^"]+"$'}
 
@@ -720,7 +727,7 @@ components:
     Content:
       description: A file's bytes under its own type, whichever that is, or a zip. Otherwise JSON.
       headers:
-        ETag: {description: Of a file., schema: {type: string}}
+        ETag: {description: "Of a file, or of the folder that is listed.", schema: {type: string}}
         Last-Modified: {description: Of a file., schema: {type: string}}
         Repr-Digest: {description: The SHA-256 of a whole file., schema: {type: string}}
       content:
@@ -730,6 +737,7 @@ components:
               - $ref: "#/components/schemas/Listing"
               - $ref: "#/components/schemas/Entry"
               - $ref: "#/components/schemas/Summary"
+              - $ref: "#/components/schemas/RulesInForce"
         "*/*": {}
     PartialContent:
       description: One range, or several as `multipart/byteranges`.
@@ -787,7 +795,7 @@ components:
         application/xml: {}
     ServerError:
       description: |
-        500 is `corrupt` or `configuration`, and 507 is `storage_full`. 503 is `unavailable`, with `Retry-After`:
+        500 is `corrupt` or `configuration`, and 507 is `storage_full` or `quota_exceeded`. 503 is `unavailable`, with `Retry-After`:
         a write may or may not have happened, so repeat an append only with `If-Match`.
       content: *problem
 
@@ -813,6 +821,18 @@ components:
         etag: {type: string, description: "With its quotes, ready for `If-Match`."}
         sha256: {type: [string, "null"], pattern: "^[0-9a-f]{64}$"}
         attributes: {type: object, additionalProperties: {type: string}}
+        tree:
+          description: Only of a folder. Null if the caller may not list it, or it is from format 1 and not counted yet.
+          oneOf: [{$ref: "#/components/schemas/Tree"}, {type: "null"}]
+        rules:
+          description: Only of a folder. What is set on it.
+          type: object
+          properties: {quota_bytes: *count, quota_files: *count, expire_after: &span {type: string, examples: [30d]}, keep: *span}
+        removes:
+          description: Only in the answer to a PATCH that names `expire_after` or `keep`, and to a dry run. What is past its time.
+          type: object
+          required: [files, bytes, versions, history_bytes]
+          properties: {files: *count, bytes: *count, versions: *count, history_bytes: *count}
         damaged: {const: true, description: "Only if its record cannot be read. Then only `name` and `path` are true."}
         version: {type: string, description: Only in history. For `?version=` and `?restore=`.}
         retired: {type: string, format: date-time, description: Only in history. When it was replaced or deleted.}
@@ -827,6 +847,29 @@ components:
       type: object
       required: [files, directories, bytes]
       properties: {files: *count, directories: *count, bytes: *count}
+    Tree:
+      description: The totals of all that is below a folder. They follow a write within two seconds.
+      type: object
+      required: [files, directories, bytes, history_bytes]
+      properties: {files: *count, directories: *count, bytes: *count, history_bytes: *count}
+    RulesInForce:
+      type: object
+      required: [quotas, expire_after, keep, keep_versions]
+      properties:
+        quotas:
+          description: From the top down. Only those on folders that the caller may read.
+          type: array
+          items:
+            type: object
+            required: [path, quota_bytes, quota_files, tree]
+            properties:
+              path: {type: string}
+              quota_bytes: &optionalCount {type: [integer, "null"], format: int64, minimum: 0}
+              quota_files: *optionalCount
+              tree: {$ref: "#/components/schemas/Tree"}
+        expire_after: &optionalSpan {type: [string, "null"], examples: [30d]}
+        keep: *span
+        keep_versions: *count
     Patch:
       description: A JSON merge patch, in which null clears a value. An entry's metadata can take 32 KiB.
       type: object
@@ -838,6 +881,15 @@ components:
         modified: {type: string, format: date-time, description: From 1601 on.}
         content_type: {type: [string, "null"], examples: [text/plain]}
         attributes: {type: [object, "null"], additionalProperties: *optionalText}
+        rules:
+          description: For a folder. It takes `admin`.
+          type: [object, "null"]
+          additionalProperties: false
+          properties:
+            quota_bytes: {type: [integer, string, "null"], minimum: 0, examples: [10GiB]}
+            quota_files: *optionalCount
+            expire_after: *optionalSpan
+            keep: *optionalSpan
     NewShare:
       type: object
       required: [path]
@@ -874,4 +926,4 @@ components:
           description: For scripts. Absent when the request's form alone was at fault.
           enum: [not_found, parent_missing, already_exists, is_directory, not_directory, not_empty, precondition_failed,
                  locked, conflict, forbidden, denied, invalid_input, digest_mismatch, too_large, too_many, storage_full, unavailable,
-                 corrupt, configuration, cursor_expired]
+                 quota_exceeded, corrupt, configuration, cursor_expired]

@@ -51,6 +51,12 @@ pub(crate) enum Safeguard {
     AllCopies,
     /// A commit says what it changed.
     Announcing,
+    /// A process pushes the reports that its own commits have changed.
+    Pushing,
+    /// A sweeper pushes a directory's report before it drops the directory's job.
+    PushBackstop,
+    /// A write near a quota's limit holds its room first.
+    Hold,
 }
 
 impl Safeguard {

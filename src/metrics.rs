@@ -1,4 +1,5 @@
-//! The process's Prometheus metrics. Every label takes its values from a fixed list.
+//! The process's Prometheus metrics. Every label takes its values from a fixed list, but for
+//! the folders that have a quota.
 
 use std::{sync::LazyLock, time::UNIX_EPOCH};
 
@@ -35,6 +36,16 @@ pub(crate) struct Metrics {
     pub dropped_log_lines: IntCounter,
     pub certificate_failures: IntCounter,
     pub users_file_broken: IntGauge,
+    pub stored_bytes: IntGaugeVec,
+    pub stored_entries: IntGaugeVec,
+    pub quota_bytes: QuotaMetrics,
+    pub quota_files: QuotaMetrics,
+}
+
+/// By the path of the quota's folder.
+pub(crate) struct QuotaMetrics {
+    pub limit: IntGaugeVec,
+    pub used: IntGaugeVec,
 }
 
 pub(crate) struct StoreMetrics {
@@ -127,6 +138,20 @@ impl Metrics {
                 "users_file_broken",
                 "1 while the users file or the administrator's password file is unusable.",
             )?,
+            stored_bytes: gauges(
+                "stored_bytes",
+                "kind",
+                "Sizes of all files, and of their history.",
+            )?,
+            stored_entries: gauges("stored_entries", "kind", "Files and folders in the store.")?,
+            quota_bytes: QuotaMetrics {
+                limit: gauges("quota_limit_bytes", "path", "A folder's quota of bytes.")?,
+                used: gauges("quota_used_bytes", "path", "Bytes below a folder that limits them.")?,
+            },
+            quota_files: QuotaMetrics {
+                limit: gauges("quota_limit_files", "path", "A folder's quota of files.")?,
+                used: gauges("quota_used_files", "path", "Files below a folder that limits them.")?,
+            },
             registry,
         })
     }

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use crate::{
     ByteStream, CreateOptions, DeleteOptions, Entry, Error, File, FileService, FileSystem,
-    ListOptions, OpenOptions, Path, Result, Version, Written,
+    ListOptions, OpenOptions, Patch, Path, Result, RulesPatch, Version, Written,
     store::{Commit, Key, ReadLevel, Row, Store},
     tools::fsck,
 };
@@ -67,6 +67,21 @@ pub async fn delete(fs: &FileSystem, at: &str) -> Result<()> {
 
 pub async fn purge(fs: &FileSystem, at: &str) -> Result<()> {
     fs.delete(&path(at), DeleteOptions { purge: true, ..Default::default() }).await
+}
+
+pub async fn set_rules(fs: &FileSystem, at: &str, rules: RulesPatch) -> Result<()> {
+    fs.update(&path(at), Patch { rules, ..Default::default() }).await.map(drop)
+}
+
+/// Files, folders, bytes and history's bytes, as the folder's parent lists them.
+pub async fn tree(fs: &FileSystem, at: &str) -> Result<Option<[u64; 4]>> {
+    let entry = match path(at).parent() {
+        Some(parent) => {
+            list(fs, &parent).await?.into_iter().find(|it| it.path == path(at)).unwrap()
+        }
+        None => fs.stat(&Path::root()).await?,
+    };
+    Ok(entry.tree.map(|it| [it.files, it.directories, it.bytes, it.history_bytes]))
 }
 
 pub async fn list(fs: &FileSystem, folder: &Path) -> Result<Vec<Entry>> {

@@ -48,7 +48,8 @@ pub(crate) struct Actor {
 pub enum Tags {
     /// Matches any entry that exists.
     Any,
-    /// Matches these values of [`Entry::etag`](crate::Entry::etag).
+    /// Matches these values of [`Entry::etag`](crate::Entry::etag). A folder also matches its
+    /// [`id`](crate::Entry::id), whatever it holds.
     OneOf(Vec<String>),
 }
 
@@ -89,10 +90,15 @@ pub(crate) enum StateToken {
 
 impl Tags {
     pub(crate) fn matches(&self, etag: Option<&str>) -> bool {
-        etag.is_some_and(|etag| match self {
+        etag.is_some_and(|etag| self.matches_if(|tag| tag == etag))
+    }
+
+    /// For an entry that exists.
+    pub(crate) fn matches_if(&self, fits: impl Fn(&str) -> bool) -> bool {
+        match self {
             Self::Any => true,
-            Self::OneOf(tags) => tags.iter().any(|tag| tag == etag),
-        })
+            Self::OneOf(tags) => tags.iter().any(|tag| fits(tag)),
+        }
     }
 }
 
@@ -108,6 +114,21 @@ impl Conditions {
     pub(crate) fn validator(&self) -> Option<Validator<'_>> {
         let date = self.if_unmodified_since.map(Validator::Date);
         self.if_match.as_ref().map(Validator::ETag).or(date)
+    }
+
+    /// Whether an ETag of `path` is named, and not just a folder's id.
+    pub(crate) fn name_etag_of(&self, path: &Path, is_subject: bool) -> bool {
+        let stated = [&self.if_match, &self.if_none_match].into_iter().filter(|_| is_subject);
+        let stated = stated.flat_map(|tags| match tags {
+            Some(Tags::OneOf(tags)) => &tags[..],
+            _ => &[],
+        });
+        let lists = self.lists.iter().filter(|list| list.path.as_ref() == Some(path));
+        let listed = lists.flat_map(|list| &list.terms).filter_map(|term| match &term.state {
+            StateToken::ETag(tag) => Some(tag),
+            _ => None,
+        });
+        stated.chain(listed).any(|tag| Uuid::try_parse(tag).is_err())
     }
 
     /// The mark on a file that is written by someone who may only add files.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::SystemTime};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Error, ErrorKind, Path, Result};
+use crate::{Error, ErrorKind, Path, Result, Rules};
 
 /// A file or a folder.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,7 +19,7 @@ pub struct Entry {
     pub directory: bool,
     /// In bytes; 0 for a folder.
     pub size: u64,
-    /// Clients may set it. A folder's does not follow its children.
+    /// Clients may set it. A folder's changes when it gains or loses an entry.
     pub modified: SystemTime,
     /// When the entry was made.
     pub created: SystemTime,
@@ -31,15 +31,21 @@ pub struct Entry {
     pub hidden: bool,
     /// The media type that was stated, if any.
     pub content_type: Option<String>,
-    /// Opaque and unquoted. It changes when the content does, and only then.
+    /// Opaque and unquoted. It changes when the content does, or for a folder anything below it,
+    /// and only then.
     pub etag: String,
     /// Of the whole content; `None` for a folder.
     pub sha256: Option<[u8; 32]>,
     /// Text that clients keep with the entry.
     pub attributes: BTreeMap<String, String>,
+    /// What lies below a folder, as of two seconds ago at most. `None` for a file, and for a folder
+    /// from format 1 until it has been counted.
+    pub tree: Option<Tree>,
+    /// What is set on this folder itself.
+    pub rules: Rules,
     /// The media type was set on purpose, so neither a new name nor an upload's guess changes it.
     pub(crate) type_is_fixed: bool,
-    /// Like `etag`, but it stays through appends.
+    /// Like `etag`, but it stays through appends, and through changes below a folder.
     pub(crate) stem: u64,
     /// Its path has never held other content. Only a lookup can tell, so a listing says `false`.
     pub(crate) is_first: bool,
@@ -65,6 +71,16 @@ impl Entry {
     pub(crate) fn require_directory(&self) -> Result<()> {
         let message = || format!("{} is a file, and this takes a folder", self.path);
         self.directory.then_some(()).ok_or_else(|| Error::new(ErrorKind::NotDirectory, message()))
+    }
+
+    /// What a condition names to mean this entry as it is, or this folder whatever it holds.
+    pub(crate) fn identity_tag(&self) -> String {
+        if self.directory && !self.id.is_nil() { self.id.to_string() } else { self.etag.clone() }
+    }
+
+    /// A file's size, or that of all the files below a folder.
+    pub(crate) fn total_size(&self) -> u64 {
+        self.tree.map_or(self.size, |tree| tree.bytes)
     }
 
     /// About the bytes of memory that it takes.
@@ -95,6 +111,8 @@ impl Entry {
             etag: String::new(),
             sha256: None,
             attributes: BTreeMap::new(),
+            tree: None,
+            rules: Rules::default(),
             type_is_fixed: false,
             stem: 0,
             is_first: false,
@@ -175,6 +193,33 @@ pub struct Summary {
     pub directories: u64,
     /// The files' sizes, added up.
     pub bytes: u64,
+}
+
+/// The running totals of everything below a folder.
+// Its JSON is part of the store's format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Tree {
+    /// The number of files.
+    pub files: u64,
+    /// The number of folders, not counting this one.
+    pub directories: u64,
+    /// The files' sizes, added up.
+    pub bytes: u64,
+    /// The sizes of the earlier versions and the deleted entries that are kept.
+    pub history_bytes: u64,
+}
+
+impl Tree {
+    /// Adds or subtracts each total.
+    pub(crate) fn combined(self, other: Self, apply: fn(u64, u64) -> u64) -> Self {
+        Self {
+            files: apply(self.files, other.files),
+            directories: apply(self.directories, other.directories),
+            bytes: apply(self.bytes, other.bytes),
+            history_bytes: apply(self.history_bytes, other.history_bytes),
+        }
+    }
 }
 
 /// The result of a write that makes or replaces an entry.

@@ -38,6 +38,8 @@ pub enum ErrorKind {
     TooMany,
     /// The store has no room.
     StorageFull,
+    /// A folder's quota has no room.
+    QuotaExceeded,
     /// The store did not answer. A write may or may not have happened; try again.
     Unavailable,
     /// Stored data failed its check.

@@ -19,6 +19,9 @@ pub(crate) const MAX_UPLOAD_RECORD_BYTES: usize = 48 * 1024;
 pub(crate) const MAX_UNFINISHED_UPLOADS: u64 = 1024;
 pub(crate) const UPLOAD_EXPIRY: RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(365 * 24 * 3600);
+pub(crate) const MIN_EXPIRE_AFTER: Duration = Duration::from_secs(1);
+/// Of a rule's span: a thousand years.
+pub(crate) const MAX_RULE_SPAN: Duration = Duration::from_secs(1000 * 31_557_600);
 pub(crate) const MAX_LOCKS_PER_ENTRY: usize = 32;
 pub(crate) const MAX_LOCK_OWNER_BYTES: usize = 1024;
 pub(crate) const MAX_LOCK_TIME: Duration = Duration::from_secs(3600);

@@ -15,6 +15,7 @@ mod outline;
 mod path;
 mod percent;
 mod registry;
+mod rules;
 mod service;
 mod share;
 mod sorted;
@@ -35,6 +36,7 @@ pub(crate) use self::{
     path::Name,
     percent::percent_encode,
     registry::{Incarnation, Registry, Roster, RosterUpdate, SessionKey},
+    rules::{FolderRules, QuotaUse, Removal, RulesInForce},
     service::{Sealed, Service},
     share::{Share, ShareAccess, ShareFault, Shares},
     sorted::{Column, Sort, SortOptions, SortedListing, SortedListings, Tally, is_hidden},
@@ -42,13 +44,14 @@ pub(crate) use self::{
 };
 pub use self::{
     conditions::{Conditions, Tags},
-    entry::{Entry, Summary, Version, Written},
+    entry::{Entry, Summary, Tree, Version, Written},
     error_kind::ErrorKind,
     options::{
         AppendOptions, CreateOptions, DeleteOptions, Digest, Expected, ListOptions, MkdirOptions,
         OpenOptions, Patch, TransferOptions,
     },
     path::Path,
+    rules::{Rules, RulesPatch},
     service::{File, FileService, Listing},
 };
 
@@ -63,8 +66,8 @@ pub struct Error {
     message: String,
     /// For `Unavailable`: it holds until an operator acts.
     is_permanent: bool,
-    /// With whether it is a folder.
-    lock_root: Option<Box<(Path, bool)>>,
+    /// Where the lock or the quota in the way is, with whether that is a folder.
+    obstacle: Option<Box<(Path, bool)>>,
 }
 
 /// The result of a file-system operation.
@@ -73,7 +76,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     /// Makes an error, for instance to break off an upload's stream.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), is_permanent: false, lock_root: None }
+        Self { kind, message: message.into(), is_permanent: false, obstacle: None }
     }
 
     /// What went wrong.
@@ -88,15 +91,21 @@ impl Error {
 
     /// The lock's root, and whether that is a folder.
     pub(crate) fn locked_entry(&self) -> Option<&(Path, bool)> {
-        self.lock_root.as_deref()
+        self.obstacle.as_deref().filter(|_| self.kind == ErrorKind::Locked)
+    }
+
+    /// The folder whose quota is in the way.
+    pub(crate) fn full_folder(&self) -> Option<&Path> {
+        self.obstacle.as_deref().filter(|_| self.kind == ErrorKind::QuotaExceeded).map(|it| &it.0)
+    }
+
+    fn about(self, obstacle: &Path, directory: bool) -> Self {
+        Self { obstacle: Some(Box::new((obstacle.clone(), directory))), ..self }
     }
 
     pub(crate) fn locked(root: &Path, directory: bool) -> Self {
         let message = format!("{root} is locked; submit the lock's token or wait until it ends");
-        Self {
-            lock_root: Some(Box::new((root.clone(), directory))),
-            ..Self::new(ErrorKind::Locked, message)
-        }
+        Self::new(ErrorKind::Locked, message).about(root, directory)
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {

@@ -8,7 +8,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Conditions, PropertyName};
+use super::{Conditions, PropertyName, RulesPatch};
 use crate::Path;
 
 /// A digest that the uploaded bytes must have.
@@ -146,6 +146,8 @@ pub struct Patch {
     pub clear_attributes: bool,
     /// Attributes to set, or with `None` to remove.
     pub attributes: BTreeMap<String, Option<String>>,
+    /// For a folder only.
+    pub rules: RulesPatch,
     /// Dead properties to set to an element, or with `None` to remove, in order.
     pub(crate) properties: Vec<(PropertyName, Option<String>)>,
     /// Let the change through without the lock's token, if the user is the one who holds the lock.

@@ -7,8 +7,8 @@ use futures_util::stream::BoxStream;
 
 use super::{
     AppendOptions, ByteStream, ChangeFeed, Conditions, CreateOptions, DeleteOptions, Entry,
-    ErrorKind, ListOptions, Locks, MkdirOptions, OpenOptions, Patch, Path, Result, Shares,
-    SortedListings, Summary, TransferOptions, Uploads, Version, Written,
+    ErrorKind, FolderRules, ListOptions, Locks, MkdirOptions, OpenOptions, Patch, Path, Result,
+    Shares, SortedListings, Summary, TransferOptions, Uploads, Version, Written,
 };
 
 /// Keeps `FileService` ours to implement, so that it can gain methods.
@@ -89,11 +89,14 @@ pub trait FileService: Sealed + Send + Sync {
 
 /// All that a protocol may ask of the file system.
 pub(crate) trait Service:
-    FileService + ChangeFeed + Locks + Shares + SortedListings + Uploads
+    FileService + ChangeFeed + FolderRules + Locks + Shares + SortedListings + Uploads
 {
 }
 
-impl<T: FileService + ChangeFeed + Locks + Shares + SortedListings + Uploads> Service for T {}
+impl<T: FileService + ChangeFeed + FolderRules + Locks + Shares + SortedListings + Uploads> Service
+    for T
+{
+}
 
 /// A folder and its entries. The listing is complete only if the stream ends without an error.
 #[non_exhaustive]

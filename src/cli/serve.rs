@@ -110,7 +110,7 @@ pub(super) async fn run(args: ServeArgs) -> Outcome {
         Some(listen) => {
             let listener = bind("--metrics-listen", &listen).await?;
             tracing::info!(address = %listener.address()?, "serving metrics");
-            Some(server::serve_metrics(listener))
+            Some(server::serve_metrics(listener, state.clone()))
         }
         None => None,
     };

@@ -9,6 +9,7 @@
 //! | `references` | Knows which files need some content, and frees it when none does. |
 //! | `txn` | Work of several commits: claims, transactions, and waiting for others' work. |
 //! | `content` | Turns streams into chunks and back. |
+//! | `totals` | Carries folders' totals up the tree, and admits writes to quotas. |
 //! | `feed` | The change feed. |
 //! | `ops` | One file for each operation. |
 //! | `registry` | Share links, the roster, sessions and the signing key. |
@@ -24,6 +25,7 @@ mod references;
 mod registry;
 mod settings;
 mod sweep;
+mod totals;
 mod tree;
 mod txn;
 

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 use uuid::Uuid;
 
-use super::{Inode, Millis, NameIndex, Resource, VacatedNames, is_default, sortable};
+use super::{
+    Holds, Inode, Millis, NameIndex, Resource, Rollup, VacatedNames, is_default, sortable,
+};
 use crate::{
     Error, Result,
     store::{Key, QueryColumns, Row, Section},
@@ -40,6 +42,14 @@ pub(crate) struct DirectoryHeader {
     /// The appenders that wait or work, in their order.
     #[serde(rename = "turns", skip_serializing_if = "is_default")]
     pub append_queue: Vec<QueuedAppender>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rollup: Rollup,
+    /// On this folder's own quota.
+    #[serde(skip_serializing_if = "is_default")]
+    pub holds: Holds,
+    /// How many dentries have an intent. Format 1 counted none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub intents: u64,
 }
 
 impl DirectoryHeader {
@@ -54,6 +64,7 @@ impl DirectoryHeader {
         let kind = if inode.is_directory() { &mut self.directories } else { &mut self.files };
         *kind = apply(*kind, 1);
         self.bytes = apply(self.bytes, inode.size());
+        inode.report.iter().for_each(|report| self.rollup.count_folder(report, apply));
     }
 
     pub fn count_upload(&mut self, inode: &Inode, apply: impl FnOnce(u64, u64) -> u64) {
@@ -218,6 +229,9 @@ pub(crate) struct VersionRef {
     pub deleted: bool,
     #[serde(rename = "held")]
     pub resource: Resource,
+    /// What it adds to the history's bytes. `None` from format 1, until it has been counted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bytes: Option<u64>,
 }
 
 impl VersionRef {

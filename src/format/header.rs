@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    ContentRecord, DateRanges, DirectoryHeader, FeedHeader, Millis, RosterHeader, Seal, Seconds,
-    decode, is_default,
+    ContentRecord, DateRanges, DirectoryHeader, FeedHeader, Millis, Report, Rollup, RosterHeader,
+    Seal, Seconds, decode, is_default,
 };
 use crate::{
-    Error, Result,
+    Error, Result, Tree,
     store::{ReadLevel, RetryingStore, Section},
 };
 
@@ -59,6 +59,15 @@ impl Header {
 
     pub fn rows(&self, section: Section) -> u64 {
         self.row_counts.get(&section).map_or(0, |count| count.rows)
+    }
+
+    /// A directory's totals, as they are now.
+    pub fn report(&self) -> Report {
+        let DirectoryHeader { files, directories, bytes, .. } = self.directory;
+        let Rollup { serial, tag, touched, below, folders, versions } = self.directory.rollup;
+        let own = Tree { files, directories, bytes, history_bytes: 0 };
+        let is_partial = folders < directories || versions < self.rows(Section::Past);
+        Report { serial, tag, tree: own.combined(below, u64::saturating_add), touched, is_partial }
     }
 
     /// Keeps the counts in step with the write of one row.

@@ -7,10 +7,10 @@ use twox_hash::XxHash3_64;
 use uuid::Uuid;
 
 use super::{
-    Content, DateHistory, Inline, Layout, Millis, Reference, Seconds, StoredUpload, Timestamp,
-    is_default, sortable,
+    Content, DateHistory, Inline, Layout, Millis, Reference, Report, Seconds, StoredRules,
+    StoredUpload, Timestamp, Usage, is_default, sortable,
 };
-use crate::{Path, api::Property};
+use crate::{Path, Tree, api::Property};
 
 /// All the metadata of a file or a folder. It lies in its dentry, and moves with it. A folder's id is that of its partition.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +58,18 @@ pub(crate) struct Inode {
     /// Only in the directories of resumable uploads.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upload: Option<Box<StoredUpload>>,
+    /// By the server's clock, when it was made, changed, or moved from under one expiry rule to
+    /// another. A folder's counts only its arrival. Zero from format 1.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub changed: Millis,
+    /// A later move within the folder with this id. That folder's expiry rule alone overlooks it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub moved_within: Option<(Uuid, Millis)>,
+    /// A folder's. `None` from format 1, until its first push.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub report: Option<Box<Report>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rules: Option<Box<StoredRules>>,
 }
 
 impl Inode {
@@ -74,7 +86,62 @@ impl Inode {
     }
 
     pub fn etag(&self) -> String {
-        sortable(self.etag)
+        sortable(self.etag.wrapping_add(self.report.as_ref().map_or(0, |report| report.tag)))
+    }
+
+    /// Whether a condition that names `tag` holds for it.
+    pub fn answers_to(&self, tag: &str) -> bool {
+        tag == self.etag() || self.is_directory() && Uuid::try_parse(tag) == Ok(self.id)
+    }
+
+    /// Takes in its directory's report, unless it has that or a newer one. Says whether it did.
+    pub fn absorb(&mut self, report: Report) -> bool {
+        let known = self.report.as_deref();
+        if known.is_some_and(|known| known.serial >= report.serial) {
+            return false;
+        }
+        // A time that a client has set stands until the entries change again.
+        if report.touched != known.and_then(|known| known.touched) {
+            self.modified = report.touched.unwrap_or(self.modified);
+        }
+        self.report = Some(Box::new(report));
+        true
+    }
+
+    /// A folder's totals, if they are known.
+    pub fn tree(&self) -> Option<Tree> {
+        self.report.as_ref().filter(|report| !report.is_partial).map(|report| report.tree)
+    }
+
+    pub fn usage(&self) -> Usage {
+        match (&self.content, &self.report) {
+            (Some(content), _) => Usage::of_file(content.size),
+            (None, Some(report)) => Usage { bytes: report.tree.bytes, files: report.tree.files },
+            (None, None) => Usage::default(),
+        }
+    }
+
+    /// What it adds to the history's bytes as a version, if that is known.
+    pub fn bytes_as_version(&self) -> Option<u64> {
+        match &self.content {
+            Some(content) => Some(content.size),
+            None => self.tree().map(|tree| tree.bytes.saturating_add(tree.history_bytes)),
+        }
+    }
+
+    pub fn rules(&self) -> StoredRules {
+        self.rules.as_deref().copied().unwrap_or_default()
+    }
+
+    /// When its time began to run under the expiry rule of the folder `ruled`.
+    pub fn age_since(&self, ruled: Uuid) -> Millis {
+        let moved = self.moved_within.filter(|(within, _)| *within != ruled);
+        self.changed.max(moved.map_or(0, |(_, time)| time))
+    }
+
+    /// Starts its time under any expiry rule anew.
+    pub fn mark_changed(&mut self, now: Millis) {
+        (self.changed, self.moved_within) = (now, None);
     }
 
     pub fn date(&self) -> Seconds {

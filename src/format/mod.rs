@@ -14,6 +14,8 @@ mod name_index;
 mod registry;
 #[cfg(test)]
 mod round_trip;
+mod rules;
+mod totals;
 mod upload;
 mod vacated_names;
 mod work;
@@ -29,7 +31,7 @@ use uuid::Uuid;
 
 pub(crate) use self::{
     content::*, date_history::*, directory::*, feed::*, header::*, inode::*, name_index::*,
-    registry::*, upload::*, vacated_names::*, work::*,
+    registry::*, rules::*, totals::*, upload::*, vacated_names::*, work::*,
 };
 pub(crate) use crate::env::Millis;
 use crate::{Error, ErrorKind, Result};

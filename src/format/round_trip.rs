@@ -11,7 +11,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::{
-    Digest, Path, Tags,
+    Digest, Path, Tags, Tree,
     api::{
         ChangeKind, Incarnation, LegacyChecksums, Name, Property, PropertyName, Share, ShareAccess,
         StateList, StateTerm, StateToken,
@@ -93,7 +93,7 @@ stored! {
         DateRanges { 0 }
         DirectoryHeader {
             backref, files, directories, bytes, inline_bytes, seal, removals, index, vacated_names, append_queue,
-            unfinished
+            unfinished, rollup, holds, intents
         }
         FeedHeader { tag, producers }
         Header {
@@ -105,7 +105,7 @@ stored! {
         Job { id, task, sweep, leased_until }
         Txn { intents, sealed, moved }
         JournalSpan { trimmed, last }
-        VersionRef { id, retired, expires, deleted, resource }
+        VersionRef { id, retired, expires, deleted, resource, bytes }
         LegacyChecksums { sha1, md5 }
         LockHint { root, expires }
         Intent { claim_ref, then, copied, disposal }
@@ -113,7 +113,8 @@ stored! {
         Namespace { epoch, recent, ahead, dates_known_after, origin, retired }
         Inode {
             id, name, etag, created, modified, content, owner, group, hidden, content_type, attributes,
-            properties, locks, succeeds, added_by, prebuilt, upload, stem, date_history, type_is_fixed
+            properties, locks, succeeds, added_by, prebuilt, upload, stem, date_history, type_is_fixed,
+            changed, moved_within, report, rules
         }
         Origin { root, whole }
         Piece { id, len, level, chunk_bytes }
@@ -145,6 +146,13 @@ stored! {
         UserSessions { sessions, job }
         VacatedNames { recent, earlier, filter }
         NextVisit { job, due }
+        Tree { files, directories, bytes, history_bytes }
+        Report { serial, tag, tree, touched, is_partial }
+        Rollup { serial, tag, touched, below, folders, versions }
+        Usage { bytes, files }
+        Hold { usage, until }
+        StoredRules { quota_bytes, quota_files, expire_after, keep, keep_changes }
+        RuledFolder { job, keep_changes, expire_after, after, next }
     }
     enums {
         ChangeKind { File, Folder, Arrived, Left }
@@ -152,7 +160,7 @@ stored! {
         Layout { Empty, Inline { 0 }, Extent { reference, chunk_bytes }, Appended { reference } }
         Digest { Sha256 { 0 }, Sha512 { 0 }, Sha1 { 0 }, Md5 { 0 } }
         Disposal { Stays, Leaves, Replaced { 0 }, Deleted { 0 }, Purged }
-        FollowUp { Release { 0 }, Purge { 0 }, ResolveIntent { name, claim_ref } }
+        FollowUp { Release { 0 }, Purge { 0 }, ResolveIntent { name, claim_ref }, Push { 0 }, ApplyRules { 0 } }
         Resource { Nothing, Inline { 0 }, Content { 0 }, Directory { 0 } }
         ReferenceState { Held, Revoked }
         Purpose { Extent { chunks }, References { 0 }, Tree, Txn { 0 } }
@@ -162,7 +170,7 @@ stored! {
         Tags { Any, OneOf { 0 } }
         Task {
             Visit { 0 }, Erase { 0 }, Release { 0 }, ExpireHint { 0 }, ExpireShare { 0 },
-            ExpireSessions { 0 }
+            ExpireSessions { 0 }, ApplyRules { 0 }
         }
     }
 }

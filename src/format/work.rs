@@ -91,6 +91,17 @@ pub(crate) enum FollowUp {
         #[serde(rename = "ticket")]
         claim_ref: ClaimRef,
     },
+    /// Push this directory's report, which it may have changed before it got its dentry here.
+    Push(Uuid),
+    /// Have this folder's rules applied, since they have changed.
+    ApplyRules(Uuid),
+}
+
+impl FollowUp {
+    /// The directory that it pushes.
+    pub fn pushed(&self) -> Option<Uuid> {
+        if let Self::Push(directory) = *self { Some(directory) } else { None }
+    }
 }
 
 pub(crate) fn journal_key(version: u64) -> Key {
@@ -130,6 +141,8 @@ pub(crate) enum Task {
     ExpireShare(Uuid),
     /// Drops those of this user's sessions that have expired.
     ExpireSessions(Uuid),
+    /// Removes what this folder's rules have no more time for.
+    ApplyRules(Uuid),
 }
 
 /// A row of a shard's `Locks`: there may be a lock at `root`. It is written before the lock is.

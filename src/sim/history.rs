@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use uuid::Uuid;
 
-use crate::{Entry, ErrorKind, Path};
+use crate::{Entry, ErrorKind, Path, format::sortable};
 
 /// Every name that a schedule uses.
 pub const NAMES: [&str; 3] = ["a", "b", "c"];
@@ -125,7 +125,8 @@ impl From<&Entry> for View {
     fn from(entry: &Entry) -> Self {
         Self {
             content: entry.sha256.map(|sha256| (entry.size, sha256)),
-            etag: entry.etag.clone(),
+            // A folder's follows what lies below it, late, which `invariants` checks.
+            etag: if entry.directory { sortable(entry.stem) } else { entry.etag.clone() },
             label: entry.attributes.get(LABEL).and_then(|label| label.parse().ok()),
         }
     }

@@ -49,10 +49,11 @@ pub(crate) enum Section {
     Names = 12,
     Roster = 13,
     Sessions = 14,
+    Rules = 15,
 }
 
 impl Section {
-    pub(crate) const ALL: [Self; 14] = [
+    pub(crate) const ALL: [Self; 15] = [
         Self::Entries,
         Self::Inline,
         Self::History,
@@ -67,6 +68,7 @@ impl Section {
         Self::Names,
         Self::Roster,
         Self::Sessions,
+        Self::Rules,
     ];
 
     pub(crate) fn key(self, name: impl Into<String>) -> Key {

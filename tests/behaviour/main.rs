@@ -11,6 +11,7 @@ mod browser;
 mod changes;
 mod deployment;
 mod durability;
+mod folders;
 mod manual;
 mod migration;
 mod requests;
@@ -27,6 +28,7 @@ fn main() -> std::process::ExitCode {
         changes::cases(),
         deployment::cases(),
         durability::cases(),
+        folders::cases(),
         manual::cases(),
         migration::cases(),
         running::cases(),

@@ -15,6 +15,7 @@ const FILES = [
   "viewing",
   "editing",
   "access",
+  "space",
 ];
 const [part = 0, parts = 1] = process.argv.slice(2).map(Number);
 

@@ -106,6 +106,9 @@ impl Authorized {
         self.require(to, Rights::UPLOAD)?;
         let asked_to_overwrite = options.overwrite;
         options.overwrite &= self.may(to, Rights::WRITE);
+        if options.overwrite {
+            self.require_no_escape(to).await?;
+        }
         match self.run_write(to, run(options)).await {
             Err(error) if error.kind() == ErrorKind::AlreadyExists && asked_to_overwrite => {
                 Err(self.denied(to, Rights::WRITE))

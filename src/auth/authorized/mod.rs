@@ -3,6 +3,7 @@
 mod checks;
 mod feed;
 mod recheck;
+mod rules;
 mod sorted;
 mod traversal;
 mod uploads;
@@ -114,6 +115,7 @@ impl FileService for Authorized {
 
     async fn rename(&self, from: &Path, to: &Path, options: TransferOptions) -> Result<Written> {
         let ends = (self.real_path(from), self.real_path(to));
+        self.require_no_escape(from).await?;
         let rename = |options| self.files.rename(&ends.0, &ends.1, options);
         self.transfer(from, Rights::WRITE, to, options, rename).await
     }
@@ -127,6 +129,7 @@ impl FileService for Authorized {
     async fn delete(&self, path: &Path, mut options: DeleteOptions) -> Result<()> {
         let rights = if options.purge { Rights::ADMIN } else { Rights::WRITE };
         self.authorize_conditions(path, rights, &mut options.conditions)?;
+        self.require_no_escape(path).await?;
         self.run_write(path, self.files.delete(&self.real_path(path), options)).await
     }
 
@@ -138,10 +141,11 @@ impl FileService for Authorized {
         // Every member is named, so that a new one cannot go without a decision on its right.
         #[rustfmt::skip]
         let Patch {
-            owner, group, conditions: _, hidden: _, modified: _, created: _, content_type: _,
+            owner, group, rules, conditions: _, hidden: _, modified: _, created: _, content_type: _,
             clear_attributes: _, attributes: _, properties: _, token_optional: _,
         } = &patch;
         match (owner, group) {
+            _ if !rules.is_empty() => self.require(path, Rights::ADMIN)?,
             (None, None) => {}
             (None, Some(Some(group))) if own(group) => self.require(path, Rights::WRITE)?,
             _ => self.require(path, Rights::ADMIN)?,

@@ -41,7 +41,7 @@ impl Authorized {
             let facts = Facts {
                 is_file: !child.directory,
                 hidden: child.hidden,
-                size: child.size,
+                size: child.total_size(),
                 modified: unix_millis(child.modified),
             };
             if !builder.push(child.path.key(), facts) {

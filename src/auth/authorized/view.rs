@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::Authorized;
 use crate::{
-    Entry, Error, File, Path, Result, Written,
+    Entry, Error, ErrorKind, File, Path, Result, Rules, Tree, Written,
     api::Lock,
     auth::{
         Rights,
@@ -37,10 +37,14 @@ impl Authorized {
     }
 
     fn mask_error(&self, error: Error, path: &Path) -> Error {
+        if error.full_folder().is_some_and(|folder| !self.may_see_quota(folder)) {
+            let message = format!("a quota leaves no room for {path}; nothing was changed");
+            return Error::new(ErrorKind::QuotaExceeded, message);
+        }
         if self.principal.caller.link.is_some() { without_paths(error, path) } else { error }
     }
 
-    /// Rechecks the caller's rights first, and keeps real paths out of a visitor's errors.
+    /// Rechecks the caller's rights first, and keeps out of an error what is not the caller's to know.
     pub(super) async fn run_write<T>(
         &self,
         path: &Path,
@@ -93,6 +97,12 @@ impl Authorized {
             }
         }
         let rights = caller.rights(&entry.path);
+        if !rights.include(Rights::READ) {
+            entry.rules = Rules::default();
+            // A link shows only what is there now.
+            let tree = entry.tree.filter(|_| rights.include(Rights::VIEW));
+            entry.tree = tree.map(|tree| Tree { history_bytes: 0, ..tree });
+        }
         let unfinished =
             entry.size == 0 || entry.locks.iter().any(|lock| lock.user == caller.identity);
         entry.read_only =

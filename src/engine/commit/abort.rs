@@ -2,7 +2,11 @@
 
 use uuid::Uuid;
 
-use crate::{Error, Path, Result, format::ClaimRef, store::Key};
+use crate::{
+    Error, Path, Result,
+    format::{ClaimRef, Usage},
+    store::Key,
+};
 
 /// All but `Failed` call for another attempt.
 #[derive(Clone, Debug)]
@@ -29,6 +33,8 @@ pub(crate) enum Abort {
     },
     /// The directory has all the inline content that it should.
     NoInlineRoom,
+    /// The change adds this much, which the quotas above have not admitted.
+    Unadmitted(Usage),
     PartitionMissing,
     /// Never leaves the committer, which reads the row and runs the change again.
     RowUnread(Key),

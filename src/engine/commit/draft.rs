@@ -134,9 +134,14 @@ impl<'a> Draft<'a> {
 
     /// Has the feed tell of a name, unless no path leads to the directory.
     pub fn announce(&mut self, name: &str, kind: ChangeKind) {
-        if !self.needs.changes.hint.as_ref().is_some_and(|hint| hint.is_detached()) {
+        if !self.is_detached() {
             self.needs.changes.names.insert((name.to_owned(), kind));
         }
+    }
+
+    /// Whether the writer knows that no path leads to the directory.
+    pub fn is_detached(&self) -> bool {
+        self.needs.changes.hint.as_ref().is_some_and(|hint| hint.is_detached())
     }
 
     /// Has a sweeper come here by `time`.

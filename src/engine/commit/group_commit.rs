@@ -20,7 +20,9 @@ use super::{
 use crate::{
     Error, ErrorKind, Result,
     env::Safeguard,
-    format::{Header, NextVisit, Receipt, Task, decode, encode, journal_key},
+    format::{
+        FollowUp, Header, NextVisit, Receipt, Report, Task, decode, encode, has_report, journal_key,
+    },
     store::{Commit, CommitOutcome, ReadLevel, RetryingStore, Row, Section},
 };
 
@@ -93,14 +95,14 @@ impl GroupCommit {
 
     async fn round(&mut self) -> Result<(), Abort> {
         let mut group = self.read().await?;
-        let trimmed = group.header.journal.trimmed;
+        let (trimmed, reported) = (group.header.journal.trimmed, group.header.report());
         let Some(taken) = self.fold(&mut group) else { return Ok(()) };
         let (version, started) = (group.version, Instant::now());
         if !group.changed && self.committer.reader.serial {
             // A commit would have settled what the answers rest on.
             self.committer.reader.settle(self.partition, version).await?;
         }
-        let won = !group.changed || send(&self.committer, group, trimmed).await?;
+        let won = !group.changed || send(&self.committer, group, trimmed, reported).await?;
         let took = started.elapsed().min(MAX_BACK_OFF);
         if won {
             // Refusals wait for the commit too: they may rest on changes before them in the group.
@@ -172,10 +174,18 @@ impl Drop for GroupCommit {
 }
 
 /// Sends the group with its receipt. `false` if another commit took the version.
-async fn send(committer: &Arc<Committer>, mut group: Group, trimmed: u64) -> Result<bool> {
+///
+/// `trimmed` and `reported` are of the header as it was read.
+async fn send(
+    committer: &Arc<Committer>,
+    mut group: Group,
+    trimmed: u64,
+    reported: Report,
+) -> Result<bool> {
     let Committer { store, reader, env, outbox, .. } = &**committer;
     name_index::update(reader, &mut group).await;
     let id = env.id();
+    let to_push = number_report(&mut group, reported, id);
     schedule_clean_up(committer, &mut group).await?;
     let Group { partition, version, now, mut header, mut writes, needs, .. } = group;
     // Also for a commit that changes no name: it may decide a transaction.
@@ -201,13 +211,17 @@ async fn send(committer: &Arc<Committer>, mut group: Group, trimmed: u64) -> Res
         writes: writes.into_iter().collect(),
         durable: needs.fsync,
     };
-    let won = match store.commit(&commit).await? {
-        CommitOutcome::Applied => true,
-        CommitOutcome::InDoubt if needs.receipt && Safeguard::Receipt.is_on(&**env) => {
-            was_ours(store, partition, version + 1, id).await?
+    let won = match store.commit(&commit).await {
+        Ok(CommitOutcome::InDoubt) if needs.receipt && Safeguard::Receipt.is_on(&**env) => {
+            was_ours(store, partition, version + 1, id).await
         }
-        CommitOutcome::InDoubt | CommitOutcome::Refused => false,
+        outcome => outcome.map(|outcome| outcome == CommitOutcome::Applied),
     };
+    // Whatever the outcome, since a commit that seemed to fail may have landed.
+    if Safeguard::Pushing.is_on(&**env) {
+        committer.unpushed.add(to_push);
+    }
+    let won = won?;
     if won {
         reader.note_settled(partition, version + 1);
     }
@@ -215,6 +229,24 @@ async fn send(committer: &Arc<Committer>, mut group: Group, trimmed: u64) -> Res
         in_flight.end(partition, if won { needs.changes } else { DirChanges::default() });
     }
     Ok(won)
+}
+
+/// Moves the directory's tag and serial as the group calls for. Returns the directories to push.
+fn number_report(group: &mut Group, before: Report, commit: Uuid) -> Vec<Uuid> {
+    let asked = group.needs.follow_ups.iter().filter_map(FollowUp::pushed);
+    let mut to_push: Vec<_> = asked.collect();
+    if has_report(group.partition) {
+        let rollup = &mut group.header.directory.rollup;
+        if !group.needs.changes.names.is_empty() {
+            let (high, low) = commit.as_u64_pair();
+            rollup.tag = rollup.tag.wrapping_add(high ^ low);
+        }
+        if group.header.report() != before {
+            group.header.directory.rollup.serial += 1;
+            to_push.push(group.partition);
+        }
+    }
+    to_push
 }
 
 /// Sees that a job will bring a sweeper, if the group leaves one anything to do.

@@ -7,6 +7,7 @@ mod jobs;
 mod name_index;
 mod outbox;
 mod reader;
+mod unpushed;
 
 use std::{
     collections::{HashMap, VecDeque, hash_map},
@@ -23,6 +24,7 @@ pub(crate) use self::{
     draft::Draft,
     outbox::{Delivery, DirChanges, HEARTBEAT, Outbox, PathHint},
     reader::{PartitionReader, StateTag, state_tag},
+    unpushed::Unpushed,
 };
 use self::{group_commit::GroupCommit, jobs::JobState};
 use crate::{
@@ -41,6 +43,7 @@ pub(crate) struct Committer {
     pub reader: Arc<PartitionReader>,
     pub env: Arc<dyn Env>,
     pub outbox: Outbox,
+    pub unpushed: Unpushed,
     /// How long a receipt waits for its follow-ups.
     pub grace: Millis,
     /// Commits and clean-up that outlive their requests.
@@ -55,6 +58,7 @@ impl Committer {
         reader: Arc<PartitionReader>,
         env: Arc<dyn Env>,
         outbox: Outbox,
+        unpushed: Unpushed,
         grace: Millis,
     ) -> Self {
         Self {
@@ -63,6 +67,7 @@ impl Committer {
             reader,
             env,
             outbox,
+            unpushed,
             grace,
             tasks: TaskTracker::new(),
             queues: Mutex::default(),

@@ -3,24 +3,20 @@
 //! Any path will do that it had at some time after the commit. If it moves later, or no path leads
 //! to it now, then it comes into view only by an arrival, which has readers look at all it holds.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use uuid::Uuid;
 
 use crate::{
     Path, Result,
-    api::{ChangeKind, Name},
+    api::ChangeKind,
     engine::{
         commit::{Committer, DirChanges},
         tree::Resolver,
         txn::claims,
     },
-    format::{ChangedFolders, ChangedName, Header, NAMESPACE, ROOT, unless_damaged},
-    store::ReadLevel,
+    format::{ChangedFolders, ChangedName, NAMESPACE, ROOT, unless_damaged},
 };
 
 const AT_ONCE: usize = 16;
@@ -64,23 +60,11 @@ async fn paths_of(resolver: &Resolver, directories: Vec<Uuid>) -> Result<Vec<(Uu
     Ok(found?.into_iter().flatten().collect())
 }
 
-/// Goes up by the backrefs, and then checks the way down.
 async fn path_of(resolver: &Resolver, directory: Uuid) -> Result<Option<Path>> {
-    let (mut names, mut seen, mut at) = (Vec::new(), HashSet::new(), directory);
-    while at != ROOT && at != NAMESPACE {
-        let header = Header::read(&resolver.reader.store, at, ReadLevel::Quorum).await?;
-        // Backrefs that are read during moves can form a ring.
-        let backref = header.and_then(|it| it.directory.backref).filter(|_| seen.insert(at));
-        let Some(backref) = backref else { return Ok(None) };
-        names.push(Name::stored(&backref.name)?);
-        at = backref.parent;
+    if directory == ROOT || directory == NAMESPACE {
+        return Ok(Some(Path::root()));
     }
-    let path = names.into_iter().rfold(Path::root(), |path, name| path.child(name));
-    if path.is_root() {
-        return Ok(Some(path));
-    }
-    let dir = resolver.directory(&path).await?.filter(|dir| dir.id == directory);
-    Ok(dir.map(|dir| dir.path.clone()))
+    Ok(resolver.find(directory).await?.map(|dir| dir.path.clone()))
 }
 
 /// Moves can put entries past what a request may name. The deepest folder that it may stands for those.

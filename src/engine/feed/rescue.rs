@@ -16,8 +16,8 @@ use crate::{
     engine::{commit::HEARTBEAT, txn::claims},
     env::Millis,
     format::{
-        Header, Job, Producer, Receipt, SHARDS, Task, decode, shard, sortable, split_sortable,
-        unless_damaged,
+        FollowUp, Header, Job, Producer, Receipt, SHARDS, Task, decode, has_report, shard,
+        sortable, split_sortable, unless_damaged,
     },
     store::{ReadLevel, Scan, Section},
 };
@@ -115,6 +115,9 @@ async fn rescue_directory(
     let Some(header) = Header::read(store, directory, ReadLevel::Serial).await? else {
         return Ok(());
     };
+    // What a dead process had announced, it may not have pushed.
+    let unpushed = &announcer.committer.unpushed;
+    unpushed.add(has_report(directory).then_some(directory));
     let mut seen = header.journal.trimmed;
     while seen < header.journal.last {
         let scan = Scan::new(directory, Section::Journal, PAGE).after(sortable(seen));
@@ -122,6 +125,8 @@ async fn rescue_directory(
         let Some((last, _)) = rows.last() else { break };
         seen = split_sortable(last)?.0;
         let mut receipts: Vec<Receipt> = rows.iter().flat_map(|(_, row)| decode(row)).collect();
+        let follow_ups = receipts.iter().flat_map(|receipt| &receipt.follow_ups);
+        unpushed.add(follow_ups.filter_map(FollowUp::pushed));
         receipts.retain(|receipt| receipt.sequence.is_some_and(|it| orphaned(it.producer)));
         announcer.announce_missed(directory, receipts).await?;
     }

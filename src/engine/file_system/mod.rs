@@ -8,12 +8,13 @@ use futures_util::future::{join, try_join_all};
 use tokio::sync::OnceCell;
 
 use super::{
-    commit::{Committer, Outbox, PartitionReader},
+    commit::{Committer, Outbox, PartitionReader, Unpushed},
     feed::{Announcer, Feed},
     ops::Ops,
     registry::sessions::Sessions,
     settings::Settings,
     sweep::Sweeper,
+    totals::Pusher,
     tree::{Resolver, dates, dentries, inodes},
 };
 use crate::{
@@ -30,7 +31,7 @@ use crate::{
 pub struct FileSystem(pub(crate) Arc<Engine>);
 
 pub(crate) struct Engine {
-    pub ops: Ops,
+    pub ops: Arc<Ops>,
     pub feed: Feed,
     sessions: Sessions,
     signing_key: OnceCell<[[u8; 16]; 2]>,
@@ -67,13 +68,16 @@ impl FileSystem {
         let reader = Arc::new(PartitionReader::new(store, settings.serial_reads));
         let resolver = Arc::new(Resolver::new(reader.clone(), env.clone()));
         let (outbox, woken) = Outbox::new(env.clone());
-        let committer = Arc::new(Committer::new(reader, env, outbox, millis(settings.grace)));
+        let (unpushed, woken_to_push) = Unpushed::new();
+        let committer =
+            Arc::new(Committer::new(reader, env, outbox, unpushed, millis(settings.grace)));
         initialize(&committer, &resolver).await?;
 
-        let ops = Ops::new(committer.clone(), resolver.clone(), &settings);
+        let pusher = Pusher::start(committer.clone(), resolver.clone(), woken_to_push);
+        let ops = Arc::new(Ops::new(committer.clone(), resolver.clone(), pusher, &settings));
         let feed = Feed::new(Announcer::start(committer.clone(), resolver, woken));
         let sessions = Sessions::new(committer);
-        let sweeper = Sweeper::new(&ops, feed.announcer.clone());
+        let sweeper = Sweeper::new(ops.clone(), feed.announcer.clone());
         Ok(Self(Arc::new(Engine { ops, feed, sessions, signing_key: OnceCell::new(), sweeper })))
     }
 
@@ -92,6 +96,7 @@ impl FileSystem {
     /// Waits for the commits and clean-up that outlive their calls. Skipping it loses nothing.
     pub async fn close(&self) {
         self.0.ops.committer.close().await;
+        self.0.ops.pusher.wait_for_flush().await;
         self.0.feed.announcer.wait_for_flush().await;
     }
 

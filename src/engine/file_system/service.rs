@@ -9,17 +9,18 @@ use uuid::Uuid;
 use super::FileSystem;
 use crate::{
     AppendOptions, ByteStream, Conditions, CreateOptions, DeleteOptions, Entry, File, FileService,
-    ListOptions, Listing, MkdirOptions, OpenOptions, Patch, Path, Result, Summary, TransferOptions,
-    Version, Written,
+    ListOptions, Listing, MkdirOptions, OpenOptions, Patch, Path, Result, RulesPatch, Summary,
+    TransferOptions, Version, Written,
     api::{
-        ChangeFeed, Changes, ChangesOptions, Lock, LockOptions, Locks, PartOptions, Registry,
-        Roster, RosterUpdate, Sealed, SessionKey, Share, ShareFault, Shares, SortOptions,
-        SortedListing, SortedListings, Upload, UploadOptions, Uploads,
+        ChangeFeed, Changes, ChangesOptions, FolderRules, Lock, LockOptions, Locks, PartOptions,
+        QuotaUse, Registry, Removal, Roster, RosterUpdate, RulesInForce, Sealed, SessionKey, Share,
+        ShareFault, Shares, SortOptions, SortedListing, SortedListings, Upload, UploadOptions,
+        Uploads,
     },
     engine::{
         ops::{
             Ops, append, copy, create, delete, list, list_sorted, locks, mkdir, open, rename,
-            summary, update, uploads, versions,
+            rules, summary, update, uploads, versions,
         },
         registry::{self, roster, shares},
         tree::dates,
@@ -45,7 +46,8 @@ impl Sealed for FileSystem {}
 impl FileService for FileSystem {
     async fn stat(&self, path: &Path) -> Result<Entry> {
         let resolver = &self.ops().resolver;
-        let (at, inode) = resolver.lookup_existing(path).await?;
+        let (at, mut inode) = resolver.lookup_existing(path).await?;
+        resolver.refresh(&mut inode).await?;
         Ok(at.entry(inode, resolver.now()))
     }
 
@@ -116,6 +118,21 @@ impl FileService for FileSystem {
 
     async fn ready(&self) -> Result<()> {
         self.0.ops.committer.store.probe(NAMESPACE).await
+    }
+}
+
+#[async_trait]
+impl FolderRules for FileSystem {
+    async fn rules_in_force(&self, path: &Path) -> Result<RulesInForce> {
+        rules::in_force(self.ops(), path).await
+    }
+
+    async fn quotas(&self) -> Result<Vec<QuotaUse>> {
+        rules::all_quotas(&self.0.ops).await
+    }
+
+    async fn removal(&self, folder: &Path, patch: RulesPatch) -> Result<Removal> {
+        rules::removal(self.ops(), folder, patch).await
     }
 }
 

@@ -7,14 +7,14 @@ use futures_util::StreamExt;
 use sha2::{Digest, Sha256};
 use tokio::time::sleep;
 
-use super::{Ops, open};
+use super::{Ops, open, room::Room};
 use crate::{
     AppendOptions, ByteStream, Conditions, Entry, Error, ErrorKind, Path, Result,
     engine::{
         commit::Abort,
         content::{Extent, Hashers, Incoming, resume_sha256},
         tree::{
-            Location, LockScope, Preconditions, dentries, edit,
+            Location, LockScope, Preconditions, dentries,
             errors::{is_directory, not_found},
             resources,
         },
@@ -66,6 +66,12 @@ pub(crate) async fn append(
     let AppendOptions { conditions, expected } = options;
     let (conditions, contents) = (Arc::new(conditions), &ops.contents);
     let first = ops.retry_on_conflict(|| read_base(ops, path, &conditions)).await?;
+    let body = match first.at.dir.rules.quotas.is_empty() {
+        true => body,
+        false => {
+            Box::pin(Room::for_body(ops, path, first.content.size, expected.size, body)).await?
+        }
+    };
     let mut incoming = Incoming::new(body, expected.size, contents.size_limit(first.content.size))?;
     let hashers = Hashers::for_append(&expected.digests, first.hash.clone());
     let mut tail = match incoming.whole_within(contents.tuning.inline_bytes).await? {
@@ -218,7 +224,8 @@ async fn publish(
     let (checks, built_on, appender) = (base.checks.clone(), base.content.clone(), appender.id);
     let inline_limit = ops.contents.tuning.inline_bytes_per_directory;
     let claim_row = claim_ref.as_ref().map(ClaimRef::key);
-    let published = edit::dentry_and_rows(&ops.committer, &base.at, claim_row, move |draft, at| {
+    let meter = ops.meter(&base.at);
+    let published = meter.edit(claim_row, move |draft, at| {
         let old =
             dentries::inode_for_append(draft, at.name())?.ok_or_else(|| not_found(&at.path))?;
         append_queue::require_turn(draft, at.name(), appender)?;
@@ -231,6 +238,7 @@ async fn publish(
         if content.size != built_on.size {
             inode.stem.get_or_insert(old.etag);
             (inode.etag, inode.modified) = (draft.env.number(), draft.now.cast_signed());
+            inode.mark_changed(draft.now);
             append_queue::end_turn(draft, appender);
         }
         resources::put_inline_of(draft, &inode, &inline);

@@ -6,12 +6,13 @@ use super::{
     Ops, copy_tree,
     destination::{Destination, Transfer},
     open,
+    room::Room,
 };
 use crate::{
     Path, Result, TransferOptions, Written,
     engine::{
         commit::Abort,
-        tree::{LockScope, Placed, Preconditions, edit, inodes},
+        tree::{LockScope, Placed, Preconditions, inodes},
         txn::{
             claims::{self, ClaimGuard},
             txn_on,
@@ -30,7 +31,8 @@ pub(crate) async fn copy(
     let mut transfer = Transfer::new(from, to, options)?;
     transfer.is_copy = true;
     ops.retry_on_conflict(|| async {
-        let (source, original, inline) = open::lookup_with_inline(ops, from, None).await?;
+        let (source, mut original, inline) = open::lookup_with_inline(ops, from, None).await?;
+        ops.resolver.refresh(&mut original).await?;
         let (mut destination, checks) = Destination::lookup(ops, &transfer).await?;
         let checks = checks.check_conditions(&source, Some(&original), ops.now())?;
         let mut inode =
@@ -41,9 +43,13 @@ pub(crate) async fn copy(
         } else {
             let there = ops.resolver.inode(at.dir.id, at.name()).await?;
             checks.check(at, there.as_ref(), LockScope::EntryAndParent, ops.now())?;
-            let claim =
+            if !at.dir.rules.quotas.is_empty() {
+                Box::pin(Room::require(ops, to, original.usage())).await?;
+            }
+            let (claim, report) =
                 Box::pin(copy_tree::build(ops, from, original.id, at, &checks.conditions)).await?;
             (inode.id, inode.prebuilt) = (claim.claim_ref.id, true);
+            inode.absorb(report);
             // Building it may have taken long, so look at the destination again.
             destination = Destination::lookup(ops, &transfer).await?.0;
             Some(claim)
@@ -70,12 +76,21 @@ async fn publish(
         return Err(Abort::Outdated);
     }
     let claim_row = claim_ref.as_ref().map(ClaimRef::key);
+    let meter = ops.meter(at);
     let write = |txn| {
-        edit::dentry_and_rows(&ops.committer, at, claim_row, move |draft, _| {
+        meter.edit(claim_row, move |draft, _| {
             claims::redeem(draft, claim_ref)?;
             owned.put(draft, &checks, &inode, &inline, txn)
         })
     };
-    let Some(folder) = destination.replaced_folder else { return write(None).await };
-    ops.transactions.run_on_tree(txn_on(&[at]), &[at], vec![folder], |txn| write(Some(txn))).await
+    let placed = match destination.replaced_folder {
+        Some(folder) => {
+            ops.transactions
+                .run_on_tree(txn_on(&[at]), &[at], vec![folder], |txn| write(Some(txn)))
+                .await?
+        }
+        None => write(None).await?,
+    };
+    meter.finish().await;
+    Ok(placed)
 }

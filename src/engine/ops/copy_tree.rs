@@ -11,10 +11,11 @@ use crate::{
     Conditions, Path, Result,
     engine::{
         commit::Abort,
+        totals::{Reach, Survey},
         tree::{Location, ResolvedDir, dentries, edit, errors::damaged_below, inodes, resources},
         txn::claims::{self, ClaimGuard},
     },
-    format::{Backref, ClaimRef, Disposal, Purpose, Resource},
+    format::{Backref, ClaimRef, Disposal, Purpose, Report, Resource},
     memory,
 };
 
@@ -36,14 +37,14 @@ impl PendingDir {
     }
 }
 
-/// Returns the claim that holds the copy. Its id is the new folder's.
+/// Returns the claim that holds the copy, whose id is the new folder's, and that folder's report.
 pub(super) async fn build(
     ops: &Ops,
     from: &Path,
     original: Uuid,
     to: &Location,
     conditions: &Conditions,
-) -> Result<ClaimGuard, Abort> {
+) -> Result<(ClaimGuard, Report), Abort> {
     let _room = memory::reserve(PAGE_ROOM).await?;
     let mut claim = claims::open(&ops.committer, &to.dir, Purpose::Tree).await?;
     let mut stack = vec![PendingDir::new(original, claim.claim_ref.id, to.dir.id, to.path.name())];
@@ -57,9 +58,15 @@ pub(super) async fn build(
         stack.extend(last.map(|last| PendingDir { after: Some(last), ..pending }));
         stack.extend(children);
     }
+    let mut survey =
+        Survey::begin(&ops.pusher, &ops.lister, claim.claim_ref.id, Reach::All).await?;
+    while survey.step().await? {
+        claim.keep_alive().await?;
+    }
+    let report = survey.finish().await?;
     // Had the original been deleted and purged meanwhile, the copy would be short.
     ops.resolver.require_still_at(from, original).await?;
-    Ok(claim)
+    Ok((claim, report))
 }
 
 /// Returns the folders among the page's entries, and its last name if more may follow.

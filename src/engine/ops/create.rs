@@ -4,7 +4,7 @@ use std::{mem, sync::Arc};
 
 use bytes::Bytes;
 
-use super::{Ops, mkdir};
+use super::{Ops, mkdir, room::Room};
 use crate::{
     ByteStream, Conditions, CreateOptions, Path, Result, Written,
     api::media::{follows_from_name, says_nothing},
@@ -20,7 +20,7 @@ use crate::{
     },
     env::Millis,
     format::{
-        ClaimRef, Content, Disposal, Inode, Reference, Resource, Retention, Timestamp,
+        ClaimRef, Content, Disposal, Inode, Reference, Resource, Retention, Timestamp, Usage,
         upload_directory,
     },
 };
@@ -37,19 +37,24 @@ pub(super) struct NewFile {
 pub(crate) async fn create(
     ops: &Ops,
     path: &Path,
-    body: ByteStream,
+    mut body: ByteStream,
     mut options: CreateOptions,
 ) -> Result<Written> {
     let expected = mem::take(&mut options.expected);
     let mut hashers = Hashers::for_new_file(&expected.digests, options.legacy_checksums);
     hashers.late = expected.late_digest;
     let file = Arc::new(NewFile::new(path, options)?);
-    let mut incoming = Incoming::new(body, expected.size, ops.contents.size_limit(0))?;
+    let limit = ops.contents.size_limit(0);
+    limit.check(expected.size.unwrap_or(0))?;
 
     let inline_bytes = ops.contents.tuning.inline_bytes;
     if expected.size.is_none_or(|size| size > inline_bytes as u64) || expected.expect_continue {
         Box::pin(ops.retry_on_conflict(|| precheck(ops, &file))).await?;
     }
+    if !ops.resolver.seems_unlimited(&path.parent().unwrap_or_default()) {
+        body = Box::pin(Room::for_body(ops, path, 0, expected.size, body)).await?;
+    }
+    let mut incoming = Incoming::new(body, expected.size, limit)?;
     if let Some(data) = incoming.whole_within(inline_bytes).await? {
         let content = hashers
             .clone()
@@ -140,16 +145,21 @@ async fn publish(
     let at = mkdir::locate(ops, &file.path, file.parents, &file.conditions).await?;
     let checks = ops.preconditions(&file.conditions, &file.path).await?;
     let claim_ref = claim.map(|claim| claim.claim_in(at.dir.id)).transpose()?;
+    let meter = ops.meter(&at);
+    meter.expect(Usage::of_file(content.size)).await?;
     let (file, content, inline) = (file.clone(), content.clone(), inline.clone());
-    let (retention, inline_limit) = (ops.retention, ops.contents.tuning.inline_bytes_per_directory);
+    let (retention, inline_limit) =
+        (ops.retention_at(&at), ops.contents.tuning.inline_bytes_per_directory);
     let claim_row = claim_ref.as_ref().map(ClaimRef::key);
-    let placed = edit::dentry_and_rows(&ops.committer, &at, claim_row, move |draft, at| {
+    let placed = meter.edit(claim_row, move |draft, at| {
         let placed = file.put(draft, at, &checks, &content, &inline, retention)?;
         claims::redeem(draft, claim_ref)?;
         resources::require_inline_room(draft, &inline, inline_limit)?;
         Ok(placed)
     });
-    Ok(at.written(placed.await?, ops.now()))
+    let placed = placed.await?;
+    meter.finish().await;
+    Ok(at.written(placed, ops.now()))
 }
 
 /// Refuses now what the commit would refuse, before the client sends its body. It makes nothing.
@@ -239,6 +249,7 @@ impl NewFile {
         };
         inode.modified = self.modified.unwrap_or(draft.now.cast_signed());
         inode.added_by = self.conditions.added_by();
+        inode.mark_changed(draft.now);
         let is_guess =
             |stated: &str| says_nothing(stated) || follows_from_name(stated, &inode.name);
         if !(inode.type_is_fixed && self.content_type.as_deref().is_none_or(is_guess)) {

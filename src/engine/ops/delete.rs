@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::Ops;
+use super::{Ops, folders};
 use crate::{
     DeleteOptions, Error, ErrorKind, Path, Result,
     engine::{
         commit::Abort,
-        tree::{Location, LockScope, Preconditions, dentries, edit, errors::not_found},
+        totals::Meter,
+        tree::{LockScope, Preconditions, dentries, edit, errors::not_found},
         txn::txn_on,
     },
     format::{ClaimRef, Dentry, Disposal, Intent, Seal, Txn},
@@ -21,65 +22,68 @@ pub(crate) async fn delete(ops: &Ops, path: &Path, options: DeleteOptions) -> Re
         return Err(Error::new(ErrorKind::Forbidden, "the root folder cannot be deleted"));
     }
     let conditions = Arc::new(options.conditions);
-    let disposal = if options.purge { Disposal::Purged } else { Disposal::Deleted(ops.retention) };
     ops.retry_on_conflict(|| async {
         let at = ops.resolver.locate(path).await?.ok_or_else(|| not_found(path))?;
-        let checks = ops.preconditions(&conditions, path).await?;
-        match delete_file(ops, &at, checks.clone(), disposal).await? {
-            None => Ok(()),
-            Some(id) => {
-                Box::pin(delete_folder(ops, &at, id, checks, disposal, options.only_if_empty)).await
-            }
+        let checks = folders::preconditions(ops, &conditions, path, true).await?;
+        let (meter, retention) = (ops.meter(&at), ops.retention_at(&at));
+        let disposal = if options.purge { Disposal::Purged } else { Disposal::Deleted(retention) };
+        if let Some(id) = delete_file(&meter, checks.clone(), disposal).await? {
+            Box::pin(delete_folder(ops, &meter, id, checks, disposal, options.only_if_empty))
+                .await?;
         }
+        meter.finish().await;
+        Ok(())
     })
     .await
 }
 
 /// If the name is a folder's, changes nothing and returns its id.
 async fn delete_file(
-    ops: &Ops,
-    at: &Location,
+    meter: &Meter<'_>,
     checks: Preconditions,
     disposal: Disposal,
 ) -> Result<Option<Uuid>, Abort> {
-    edit::dentry(&ops.committer, at, move |draft, at| {
-        let old = dentries::inode_for_write(draft, at.name())?;
-        let past = Section::History.key(at.name());
-        if old.is_none() && (disposal != Disposal::Purged || draft.bytes(&past)?.is_none()) {
-            return Err(not_found(&at.path).into());
-        }
-        checks.check(at, old.as_ref(), LockScope::EntryAndParent, draft.now)?;
-        match old {
-            Some(folder) if folder.is_directory() => Ok(Some(folder.id)),
-            old => dentries::replace(draft, at.name(), old, None, disposal).map(|()| None),
-        }
-    })
-    .await
+    meter
+        .edit([], move |draft, at| {
+            let old = dentries::inode_for_write(draft, at.name())?;
+            let past = Section::History.key(at.name());
+            if old.is_none() && (disposal != Disposal::Purged || draft.bytes(&past)?.is_none()) {
+                return Err(not_found(&at.path).into());
+            }
+            checks.check(at, old.as_ref(), LockScope::EntryAndParent, draft.now)?;
+            match old {
+                Some(folder) if folder.is_directory() => Ok(Some(folder.id)),
+                old => dentries::replace(draft, at.name(), old, None, disposal).map(|()| None),
+            }
+        })
+        .await
 }
 
 async fn delete_folder(
     ops: &Ops,
-    at: &Location,
+    meter: &Meter<'_>,
     id: Uuid,
     checks: Preconditions,
     disposal: Disposal,
     only_if_empty: bool,
 ) -> Result<(), Abort> {
+    let at = meter.at;
     checks.require_tokens_below(&ops.resolver, &at.path).await?;
     let txn = Txn { sealed: only_if_empty.then_some(id), ..txn_on(&[at]) };
     let write_intent = |claim_ref| async move {
         if only_if_empty {
             seal_empty(ops, &at.path, id, claim_ref).await?;
         }
-        edit::dentry(&ops.committer, at, move |draft, at| {
-            let old = dentries::inode_for_write(draft, at.name())?;
-            let old = old.filter(|old| old.id == id).ok_or(Abort::Outdated)?;
-            checks.check(at, Some(&old), LockScope::EntryAndParent, draft.now)?;
-            let intent = Intent { claim_ref, then: None, copied: false, disposal };
-            dentries::put_intent(draft, at.name(), Some(old), intent);
-            Ok(())
-        })
-        .await
+        meter
+            .edit([], move |draft, at| {
+                let old = dentries::inode_for_write(draft, at.name())?;
+                let old = old.filter(|old| old.id == id).ok_or(Abort::Outdated)?;
+                checks.check(at, Some(&old), LockScope::EntryAndParent, draft.now)?;
+                let intent = Intent { claim_ref, then: None, copied: false, disposal };
+                dentries::put_intent(draft, at.name(), Some(old), intent);
+                Ok(())
+            })
+            .await
     };
     ops.transactions.run_on_tree(txn, &[at], vec![id], write_intent).await
 }

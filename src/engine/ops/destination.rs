@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::TryStreamExt;
 use uuid::Uuid;
 
-use super::{Ops, list};
+use super::{Ops, folders, list};
 use crate::{
     Conditions, Error, ErrorKind, ListOptions, Path, Result, TransferOptions,
     api::{
@@ -78,12 +78,15 @@ impl Destination {
         if to.url_bytes() > from.url_bytes() + SAFE_GROWTH {
             Box::pin(require_reachable(ops, from, to)).await?;
         }
-        let checks = Preconditions::load(&ops.resolver, conditions, from, Some(to)).await?;
+        let mut checks = Preconditions::load(&ops.resolver, conditions, from, Some(to)).await?;
+        if let Some(old) = old.as_ref().filter(|_| checks.names_etag_of(to)) {
+            folders::add_report(ops, &mut checks, to, old, true).await?;
+        }
         let replaced_folder = old.filter(Inode::is_directory).map(|old| old.id);
         if replaced_folder.is_some() {
             checks.require_tokens_below(&ops.resolver, to).await?;
         }
-        let disposal = Disposal::Replaced(ops.retention);
+        let disposal = Disposal::Replaced(ops.retention_at(&at));
         Ok((Self { at, replaced_folder, overwrite, modified, is_copy, disposal }, checks))
     }
 

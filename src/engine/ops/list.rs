@@ -23,7 +23,9 @@ use crate::{
 const WALK_PAGE: usize = 256;
 
 pub(crate) async fn list(ops: &Ops, path: &Path, options: ListOptions) -> Result<Listing> {
-    let (at, inode) = ops.resolver.lookup_existing(path).await?;
+    let (at, mut inode) = ops.resolver.lookup_existing(path).await?;
+    // Before the entries: an ETag that is late only delays a sync, and one that is early loses a change.
+    ops.resolver.refresh(&mut inode).await?;
     let folder = at.entry(inode, ops.now());
     if folder.directory {
         memory::ensure(LISTING_BYTES).await?;

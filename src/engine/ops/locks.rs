@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use uuid::Uuid;
 
-use super::Ops;
+use super::{Ops, amend::amend, folders};
 use crate::{
     Conditions, Error, ErrorKind, Path, Result, Written,
     api::{
@@ -15,14 +15,13 @@ use crate::{
         commit::{Abort, Draft},
         content::empty_content,
         tree::{
-            Location, Placed, Preconditions, dentries, edit,
+            Location, Placed, Preconditions,
             errors::{not_found, parent_missing},
             inodes, lock_index,
         },
-        txn::txn_on,
     },
     env::{Millis, millis},
-    format::{Disposal, Inode, Intent, StoredLock, system_time},
+    format::{Inode, StoredLock, system_time},
 };
 
 pub(crate) async fn lock(ops: &Ops, path: &Path, options: LockOptions) -> Result<(Lock, Written)> {
@@ -46,11 +45,12 @@ pub(crate) async fn lock(ops: &Ops, path: &Path, options: LockOptions) -> Result
     lock_index::add(&ops.committer, path, token, expires).await?;
     let granted = ops.retry_on_conflict(|| async {
         let (at, found) = ops.resolver.lookup(path).await?.ok_or_else(|| parent_missing(path))?;
-        let (checks, wanted) = (ops.preconditions(&conditions, path).await?, wanted.clone());
+        let (checks, wanted) =
+            (folders::preconditions(ops, &conditions, path, false).await?, wanted.clone());
         let change = move |draft: &Draft, at: &Location, old: Option<&Inode>| {
             grant(draft, at, old, &checks, &wanted)
         };
-        let (inode, created) = change_locks(ops, &at, found.as_ref(), change).await?;
+        let (inode, created) = amend(ops, &at, found.as_ref(), change).await?;
         Ok((at, Placed { inode, created }))
     });
     let (at, placed) = granted.await?;
@@ -120,7 +120,7 @@ async fn checked_locks(
     conditions: Conditions,
 ) -> Result<Option<(Preconditions, Vec<Lock>)>> {
     let Some((at, inode)) = ops.resolver.lookup(path).await? else { return Ok(None) };
-    let checks = ops.preconditions(&Arc::new(conditions), path).await?;
+    let checks = folders::preconditions(ops, &Arc::new(conditions), path, false).await?;
     checks.check_conditions(&at, inode.as_ref(), ops.now())?;
     Ok(Some((checks, at.locks(inode.as_ref(), ops.now()))))
 }
@@ -148,7 +148,7 @@ fn expiry(ops: &Ops, timeout: Option<Duration>) -> Millis {
 async fn set_expiry(ops: &Ops, root: &Path, token: Uuid, expires: Option<Millis>) -> Result<bool> {
     ops.retry_on_conflict(|| async {
         let Some((at, Some(found))) = ops.resolver.lookup(root).await? else { return Ok(false) };
-        let changed = change_locks(ops, &at, Some(&found), move |draft, at, old| {
+        let changed = amend(ops, &at, Some(&found), move |draft, at, old| {
             let mut inode = old.ok_or(Abort::Outdated)?.clone();
             prune_locks(&mut inode, &at.path, draft.now);
             let Some(index) = inode.locks.iter().position(|lock| lock.token == token) else {
@@ -163,41 +163,6 @@ async fn set_expiry(ops: &Ops, root: &Path, token: Uuid, expires: Option<Millis>
         Ok(changed.await?.1)
     })
     .await
-}
-
-/// A folder's locks are cached with every path through it, so the namespace has to decide a change
-/// to them. In return a write pays nothing to check the locks above it.
-async fn change_locks<T: Send + 'static>(
-    ops: &Ops,
-    at: &Location,
-    found: Option<&Inode>,
-    change: impl Fn(&Draft, &Location, Option<&Inode>) -> Result<(Inode, T), Abort>
-    + Send
-    + Sync
-    + 'static,
-) -> Result<(Inode, T), Abort> {
-    let folder_id = |inode: Option<&Inode>| inode.filter(|it| it.is_directory()).map(|it| it.id);
-    let folder = folder_id(found);
-    let write = |txn| {
-        edit::dentry(&ops.committer, at, move |draft, at| {
-            let old = dentries::inode_for_write(draft, at.name())?;
-            if folder_id(old.as_ref()) != folder {
-                return Err(Abort::Outdated);
-            }
-            let (inode, value) = change(draft, at, old.as_ref())?;
-            let (then, disposal) = (Some(inode.clone()), Disposal::Stays);
-            match txn {
-                Some(claim_ref) => {
-                    let intent = Intent { claim_ref, then, copied: false, disposal };
-                    dentries::put_intent(draft, at.name(), old, intent);
-                }
-                None => dentries::replace(draft, at.name(), old, then, disposal)?,
-            }
-            Ok((inode, value))
-        })
-    };
-    let Some(folder) = folder else { return write(None).await };
-    ops.transactions.run_on_tree(txn_on(&[at]), &[at], vec![folder], |txn| write(Some(txn))).await
 }
 
 /// The inode with the lock added, and whether it is a new empty file.

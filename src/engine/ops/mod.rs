@@ -3,18 +3,22 @@
 //! A write resolves its paths, loads its preconditions, and commits a change that checks them.
 //! Whatever aborts that is cleared away, and the operation starts again.
 
+mod amend;
 pub(super) mod append;
 pub(super) mod copy;
 mod copy_tree;
 pub(super) mod create;
 pub(super) mod delete;
 mod destination;
+mod folders;
 pub(super) mod list;
 pub(super) mod list_sorted;
 pub(super) mod locks;
 pub(super) mod mkdir;
 pub(super) mod open;
 pub(super) mod rename;
+mod room;
+pub(super) mod rules;
 pub(super) mod summary;
 pub(super) mod update;
 pub(super) mod uploads;
@@ -29,7 +33,8 @@ use super::{
     commit::{Abort, Committer},
     content::Contents,
     settings::Settings,
-    tree::{Lister, Outlines, Preconditions, Resolver},
+    totals::{Meter, Pusher, Quotas},
+    tree::{Lister, Location, Outlines, Preconditions, Resolver},
     txn::{Transactions, conflicts::Conflicts},
 };
 use crate::{
@@ -43,7 +48,9 @@ pub(crate) struct Ops {
     pub committer: Arc<Committer>,
     pub resolver: Arc<Resolver>,
     pub contents: Arc<Contents>,
-    lister: Arc<Lister>,
+    pub lister: Arc<Lister>,
+    pub pusher: Arc<Pusher>,
+    quotas: Arc<Quotas>,
     outlines: Outlines,
     transactions: Transactions,
     /// By a file's id.
@@ -53,12 +60,19 @@ pub(crate) struct Ops {
 }
 
 impl Ops {
-    pub fn new(committer: Arc<Committer>, resolver: Arc<Resolver>, settings: &Settings) -> Self {
+    pub fn new(
+        committer: Arc<Committer>,
+        resolver: Arc<Resolver>,
+        pusher: Arc<Pusher>,
+        settings: &Settings,
+    ) -> Self {
         let lister = Arc::new(Lister::new(resolver.clone()));
         Self {
             contents: Arc::new(Contents::new(committer.clone(), settings)),
             outlines: Outlines::new(lister.clone()),
             lister,
+            quotas: Arc::new(Quotas::new(pusher.clone())),
+            pusher,
             transactions: Transactions::new(committer.clone(), resolver.clone()),
             append_locks: Cache::new(1024),
             retention: Retention { span: millis(settings.keep), versions: settings.keep_versions },
@@ -70,6 +84,16 @@ impl Ops {
 
     fn now(&self) -> Millis {
         self.committer.now()
+    }
+
+    /// For what leaves the name.
+    fn retention_at(&self, at: &Location) -> Retention {
+        at.dir.rules.retention(self.retention)
+    }
+
+    /// For a write that changes what the name counts for in a quota.
+    fn meter<'a>(&'a self, at: &'a Location) -> Meter<'a> {
+        Meter::new(&self.quotas, at)
     }
 
     /// For an operation on one path.

@@ -13,7 +13,8 @@ use crate::{
 };
 
 pub(crate) async fn open(ops: &Ops, path: &Path, options: OpenOptions) -> Result<File> {
-    let (at, inode, inline) = lookup_with_inline(ops, path, options.version.as_deref()).await?;
+    let (at, mut inode, inline) = lookup_with_inline(ops, path, options.version.as_deref()).await?;
+    ops.resolver.refresh(&mut inode).await?;
     let (content, resource) = (inode.content.clone(), inode.resource());
     let entry = Entry { is_past: options.version.is_some(), ..at.entry(inode, ops.now()) };
     let Some(content) = content.filter(|content| inline.is_empty() && content.size > 0) else {

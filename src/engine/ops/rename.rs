@@ -5,17 +5,20 @@ use bytes::Bytes;
 use super::{
     Ops,
     destination::{Destination, Transfer},
+    folders,
 };
 use crate::{
     Error, Path, Result, TransferOptions, Written,
     engine::{
         commit::{Abort, Draft},
         content::check_inline,
+        totals::Meter,
         tree::{
             Location, LockScope, Placed, Preconditions,
             dentries::{self, name_keys},
             edit,
             errors::not_found,
+            rules,
         },
         txn::{Decided, decide, txn_on},
     },
@@ -25,9 +28,10 @@ use crate::{
 /// One attempt, with what it found at both ends.
 struct Move<'a> {
     ops: &'a Ops,
-    source: Location,
+    source: &'a Location,
     found: Inode,
-    destination: Destination,
+    destination: &'a Destination,
+    meter: Meter<'a>,
 }
 
 pub(crate) async fn rename(
@@ -39,10 +43,15 @@ pub(crate) async fn rename(
     let transfer = Transfer::new(from, to, options)?;
     ops.retry_on_conflict(|| async {
         let (source, found) = ops.resolver.lookup_existing(from).await?;
-        let (destination, checks) = Destination::lookup(ops, &transfer).await?;
+        let (destination, mut checks) = Destination::lookup(ops, &transfer).await?;
+        let meter = ops.meter(&destination.at).moving_from(&source.dir);
+        if found.is_directory() && meter.binding().next().is_some() {
+            Box::pin(folders::recount(ops, found.id)).await?;
+        }
+        folders::add_report(ops, &mut checks, from, &found, true).await?;
         let changes_tree = found.is_directory() || destination.replaced_folder.is_some();
         let stays_in_directory = source.dir.id == destination.at.dir.id;
-        let attempt = Move { ops, source, found, destination };
+        let attempt = Move { ops, source: &source, found, destination: &destination, meter };
         let placed = if changes_tree {
             attempt.in_tree(checks).await?
         } else if stays_in_directory {
@@ -50,35 +59,38 @@ pub(crate) async fn rename(
         } else {
             attempt.across_directories(checks).await?
         };
-        Ok(attempt.destination.at.written(placed, ops.now()))
+        attempt.meter.finish().await;
+        Ok(destination.at.written(placed, ops.now()))
     })
     .await
 }
 
 impl Move<'_> {
     async fn within_directory(&self, checks: Preconditions) -> Result<Placed, Abort> {
-        let (found, destination) = (self.found.clone(), self.destination.clone());
-        let keys = name_keys(destination.at.name());
-        edit::dentry_and_rows(&self.ops.committer, &self.source, keys, move |draft, source| {
-            let (inode, checks) = check_source(draft, source, &found, &checks)?;
-            let placed = destination.put(draft, &checks, &inode, &Bytes::new(), None)?;
-            dentries::replace(draft, source.name(), Some(inode), None, Disposal::Stays)?;
-            Ok(placed)
-        })
-        .await
+        let (found, source, destination) =
+            (self.found.clone(), self.source.clone(), self.destination.clone());
+        self.meter
+            .edit(name_keys(source.name()), move |draft, _| {
+                let (inode, checks) = check_source(draft, &source, &found, &checks)?;
+                let placed = destination.put(draft, &checks, &inode, &Bytes::new(), None)?;
+                dentries::replace(draft, source.name(), Some(inode), None, Disposal::Stays)?;
+                Ok(placed)
+            })
+            .await
     }
 
     /// A file goes to another directory, whose commit decides.
     async fn across_directories(&self, checks: Preconditions) -> Result<Placed, Abort> {
-        let Self { ops, source, destination, .. } = self;
+        let Self { ops, source, destination, .. } = *self;
         let steps = |claim_ref: ClaimRef| async move {
             let (inode, inline, checks) = self.freeze_source(checks, claim_ref).await?;
             let (owned, keys) = (destination.clone(), [claim_ref.key()]);
-            edit::dentry_and_rows(&ops.committer, &destination.at, keys, move |draft, _| {
-                let epoch = decide(draft, claim_ref)?;
-                Ok(Decided(owned.put(draft, &checks, &inode, &inline, None)?, epoch))
-            })
-            .await
+            self.meter
+                .edit(keys, move |draft, _| {
+                    let epoch = decide(draft, claim_ref)?;
+                    Ok(Decided(owned.put(draft, &checks, &inode, &inline, None)?, epoch))
+                })
+                .await
         };
         ops.transactions.run(&destination.at.dir, txn_on(&[source]), steps).await
     }
@@ -86,7 +98,7 @@ impl Move<'_> {
     /// A folder moves or is replaced, so the namespace decides. The steps are those of
     /// `docs/design/put-and-move.md`; `run_on_tree` does step 1, and those after 3.
     async fn in_tree(&self, checks: Preconditions) -> Result<Placed, Abort> {
-        let Self { ops, source, found, destination } = self;
+        let Self { ops, source, ref found, destination, .. } = *self;
         let folder = found.is_directory().then_some(found.id);
         if folder.is_some() {
             checks.require_tokens_below(&ops.resolver, &source.path).await?;
@@ -101,10 +113,11 @@ impl Move<'_> {
             }
             // Step 3.
             let owned = destination.clone();
-            edit::dentry(&ops.committer, &destination.at, move |draft, _| {
-                owned.put(draft, &checks, &inode, &inline, Some(claim_ref))
-            })
-            .await
+            self.meter
+                .edit([], move |draft, _| {
+                    owned.put(draft, &checks, &inode, &inline, Some(claim_ref))
+                })
+                .await
         };
         let (new_parent, new_name) = (destination.at.dir.id, destination.at.path.name());
         let names = [source, &destination.at];
@@ -114,15 +127,15 @@ impl Move<'_> {
         ops.transactions.run_on_tree(txn, &names, invalidated, write_intents).await
     }
 
-    /// Writes the intent to remove the source, and returns it with its inline content.
+    /// Writes the intent to remove the source, and returns it as it is to arrive, with its inline content.
     async fn freeze_source(
         &self,
         checks: Preconditions,
         claim_ref: ClaimRef,
     ) -> Result<(Inode, Bytes, Preconditions), Abort> {
-        let found = self.found.clone();
+        let (found, to) = (self.found.clone(), self.destination.at.dir.clone());
         let keys = if let Resource::Inline(it) = found.resource() { Some(it.key()) } else { None };
-        edit::dentry_and_rows(&self.ops.committer, &self.source, keys, move |draft, source| {
+        edit::dentry_and_rows(&self.ops.committer, self.source, keys, move |draft, source| {
             let (inode, checks) = check_source(draft, source, &found, &checks)?;
             let (path, mut data) = (&source.path, Bytes::new());
             let lost = || Error::corrupt(format!("{path} cannot be moved: its content is lost"));
@@ -133,6 +146,10 @@ impl Move<'_> {
             let intent =
                 Intent { claim_ref, then: None, copied: false, disposal: Disposal::Leaves };
             dentries::put_intent(draft, source.name(), Some(inode.clone()), intent);
+            let mut inode = checks.refreshed(&inode).into_owned();
+            if source.dir.id != to.id {
+                rules::mark_moved(&mut inode, &source.dir.rules, &to.rules, draft.now);
+            }
             Ok((inode, data, checks))
         })
         .await

@@ -2,11 +2,18 @@
 
 use std::{mem, sync::Arc};
 
-use super::Ops;
+use super::{Ops, amend::amend, folders, rules};
 use crate::{
     Entry, Patch, Path, Result,
     api::Property,
-    engine::tree::{dentries, edit, errors::not_found, inodes},
+    engine::{
+        commit::{Abort, Draft},
+        tree::{
+            Location, Preconditions, dentries, edit,
+            errors::{not_directory, not_found},
+            inodes,
+        },
+    },
     format::{Disposal, Inode},
 };
 
@@ -14,27 +21,87 @@ pub(crate) async fn update(ops: &Ops, path: &Path, mut patch: Patch) -> Result<E
     let conditions = Arc::new(mem::take(&mut patch.conditions));
     let patch = Arc::new(patch);
     ops.retry_on_conflict(|| async {
-        let at = ops.resolver.locate(path).await?.ok_or_else(|| not_found(path))?;
-        let (checks, patch) = (ops.preconditions(&conditions, path).await?, patch.clone());
-        let updated = edit::dentry(&ops.committer, &at, move |draft, at| {
-            let old =
-                dentries::inode_for_write(draft, at.name())?.ok_or_else(|| not_found(&at.path))?;
-            checks.check_conditions(at, Some(&old), draft.now)?;
-            let locks = at.locks(Some(&old), draft.now);
-            let is_holder = locks.iter().any(|lock| lock.user == checks.conditions.user);
-            if !(patch.token_optional && is_holder) {
-                checks.require_token(&locks)?;
-            }
-            let inode = patched(old.clone(), &patch)?;
-            if inode != old {
-                let new = Some(inode.clone());
-                dentries::replace(draft, at.name(), Some(old), new, Disposal::Stays)?;
-            }
-            Ok(inode)
-        });
-        Ok(at.entry(updated.await?, ops.now()))
+        let (at, found) = ops.resolver.lookup_existing(path).await?;
+        let (mut checks, patch) = (ops.preconditions(&conditions, path).await?, patch.clone());
+        folders::add_report(ops, &mut checks, path, &found, false).await?;
+        let inode = match patch.rules.is_empty() {
+            true => in_place(ops, &at, checks, patch).await?,
+            false => Box::pin(with_rules(ops, &at, &found, checks, patch)).await?,
+        };
+        Ok(at.entry(inode, ops.now()))
     })
     .await
+}
+
+async fn in_place(
+    ops: &Ops,
+    at: &Location,
+    checks: Preconditions,
+    patch: Arc<Patch>,
+) -> Result<Inode, Abort> {
+    edit::dentry(&ops.committer, at, move |draft, at| {
+        let old =
+            dentries::inode_for_write(draft, at.name())?.ok_or_else(|| not_found(&at.path))?;
+        let inode = checked(draft, at, &old, &checks, &patch)?;
+        if inode != *checks.refreshed(&old) {
+            dentries::replace(draft, at.name(), Some(old), Some(inode.clone()), Disposal::Stays)?;
+        }
+        Ok(inode)
+    })
+    .await
+}
+
+async fn with_rules(
+    ops: &Ops,
+    at: &Location,
+    found: &Inode,
+    mut checks: Preconditions,
+    patch: Arc<Patch>,
+) -> Result<Inode, Abort> {
+    if !found.is_directory() {
+        return Err(not_directory(&at.path).into());
+    }
+    if rules::patched(found.rules(), patch.rules)?.has_quota() {
+        checks.add_report(found.id, folders::recount(ops, found.id).await?);
+    }
+    // Its directory must exist and know its place, since rules lead to it by its id.
+    let dir = ops.resolver.directory(&at.path).await?.filter(|dir| dir.id == found.id);
+    let idle = |draft: &mut Draft| {
+        draft.idempotent();
+        Ok(())
+    };
+    edit::directory(&ops.committer, &dir.ok_or(Abort::Outdated)?, Vec::new(), idle).await?;
+    let amended = amend(ops, at, Some(found), move |draft, at, old| {
+        let mut inode = checked(draft, at, old.ok_or(Abort::Outdated)?, &checks, &patch)?;
+        inode.rules = Some(Box::new(rules::patched(inode.rules(), patch.rules)?));
+        Ok((inode, ()))
+    });
+    let (inode, ()) = amended.await?;
+    // Should this fail, the change's follow-up does it.
+    _ = rules::index::note(&ops.committer, inode.id).await;
+    Ok(inode)
+}
+
+/// The inode with all of the patch but its rules, if the conditions and locks allow that.
+fn checked(
+    draft: &Draft,
+    at: &Location,
+    old: &Inode,
+    checks: &Preconditions,
+    patch: &Patch,
+) -> Result<Inode> {
+    checks.check_conditions(at, Some(old), draft.now)?;
+    let locks = at.locks(Some(old), draft.now);
+    let is_holder = locks.iter().any(|lock| lock.user == checks.conditions.user);
+    if !(patch.token_optional && is_holder) {
+        checks.require_token(&locks)?;
+    }
+    let old = checks.refreshed(old);
+    let mut inode = patched(old.as_ref().clone(), patch)?;
+    if !inode.is_directory() && inode != *old {
+        inode.mark_changed(draft.now);
+    }
+    Ok(inode)
 }
 
 fn patched(mut inode: Inode, patch: &Patch) -> Result<Inode> {

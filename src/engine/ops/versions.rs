@@ -9,7 +9,7 @@ use futures_util::{
 };
 use uuid::Uuid;
 
-use super::{Ops, list};
+use super::{Ops, folders, list};
 use crate::{
     Conditions, Error, ErrorKind, ListOptions, Path, Result, Version, Written,
     api::limits::MAX_METADATA_BYTES,
@@ -18,7 +18,6 @@ use crate::{
         tree::{
             Location, LockScope, Placed, Preconditions, Resolver,
             dentries::{self, name_keys},
-            edit,
             errors::{not_directory, not_found},
             history, inodes, with_name,
         },
@@ -41,6 +40,7 @@ const DAMAGED: VersionRef = VersionRef {
     expires: 0,
     deleted: true,
     resource: Resource::Nothing,
+    bytes: None,
 };
 /// A row with all the metadata that it may have, and what is decoded of it.
 const VERSION_ROOM: usize = 2 * MAX_METADATA_BYTES;
@@ -131,16 +131,35 @@ pub(crate) async fn restore(
     id: &str,
     conditions: Conditions,
 ) -> Result<Written> {
-    let (conditions, retention) = (Arc::new(conditions), ops.retention);
+    let conditions = Arc::new(conditions);
     ops.retry_on_conflict(|| async {
         let at = ops.resolver.locate(path).await?.ok_or_else(|| not_found(path))?;
-        let (checks, id) = (ops.preconditions(&conditions, path).await?, id.to_owned());
-        let placed = edit::dentry(&ops.committer, &at, move |draft, at| {
-            swap_in(draft, at, &id, &checks, retention)
-        });
-        Ok(at.written(placed.await?, ops.now()))
+        let (mut checks, id) = (ops.preconditions(&conditions, path).await?, id.to_owned());
+        let (meter, retention) = (ops.meter(&at), ops.retention_at(&at));
+        if meter.binding().next().is_some() {
+            Box::pin(recount_if_folder(ops, path, &id, &mut checks)).await?;
+        }
+        let placed = meter.edit([], move |draft, at| swap_in(draft, at, &id, &checks, retention));
+        let mut placed = placed.await?;
+        meter.finish().await;
+        // It has happened, so the answer does without this if it must.
+        _ = ops.resolver.refresh(&mut placed.inode).await;
+        Ok(at.written(placed, ops.now()))
     })
     .await
+}
+
+async fn recount_if_folder(
+    ops: &Ops,
+    path: &Path,
+    id: &str,
+    checks: &mut Preconditions,
+) -> Result<()> {
+    let (_, inode) = lookup(ops, path, id).await?;
+    if inode.is_directory() {
+        checks.add_report(inode.id, folders::recount(ops, inode.id).await?);
+    }
+    Ok(())
 }
 
 /// The oldest first.
@@ -202,7 +221,8 @@ fn swap_in(
     let versions = history::get(draft, name)?.versions;
     let (count, newest) = (versions.len(), versions.last().cloned());
     let version = select(versions, id, path, draft.now)?;
-    let mut inode: Inode = draft.get(&version.key())?.ok_or_else(|| no_version(path, id))?;
+    let inode: Inode = draft.get(&version.key())?.ok_or_else(|| no_version(path, id))?;
+    let mut inode = checks.refreshed(&inode).into_owned();
     let created = present.is_none();
     let scope = if created { LockScope::EntryAndParent } else { LockScope::Entry };
     checks.check(at, present.as_ref(), scope, draft.now)?;
@@ -225,6 +245,7 @@ fn swap_in(
         (inode.id, inode.succeeds) = (draft.env.id(), lineage);
     }
     inode.prebuilt = inode.is_directory();
+    inode.mark_changed(draft.now);
     // Nothing is lost, even on a server that would itself keep less.
     let retention = Retention {
         span: retention.span.max(version.expires - draft.now),

@@ -11,13 +11,14 @@ use uuid::Uuid;
 use super::{
     Backlog,
     damage::{report_damage, set_aside},
-    pass::Pass,
+    pass::{Pass, TIME_SLICE},
     visit,
 };
 use crate::{
     ErrorKind, Result,
     engine::{
         commit::Committer,
+        ops::rules::Round,
         references,
         registry::{sessions, shares},
         tree::lock_index,
@@ -189,9 +190,18 @@ async fn do_job(pass: &Pass<'_>, shard: Uuid, queued: &QueuedJob) -> Result<Opti
         }
         Task::ExpireShare(id) => pass.step(due, shares::expire(committer, id)).await?,
         Task::ExpireSessions(user) => pass.step(due, sessions::expire(committer, user)).await?,
+        Task::ApplyRules(folder) => {
+            report_damage(folder, Box::pin(apply_rules(pass, folder, due)).await)?;
+        }
         Task::ExpireHint(name) => {
             pass.step(due, lock_index::expire(committer, shard, name)).await?
         }
     }
     Ok(None)
+}
+
+async fn apply_rules(pass: &Pass<'_>, folder: Uuid, due: Millis) -> Result<()> {
+    let Some(mut round) = Round::begin(&pass.sweeper.ops, folder).await? else { return Ok(()) };
+    while pass.step(due, round.step()).await? && !(pass.background && round.age() > TIME_SLICE) {}
+    round.end().await
 }

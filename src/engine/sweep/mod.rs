@@ -1,5 +1,6 @@
 //! The sweeper: does the jobs in the work queue that are due. Any number may run at once.
 
+mod census;
 mod damage;
 mod jobs;
 mod pace;
@@ -12,11 +13,12 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::join;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use self::{pace::Pace, pass::Pass};
-use super::{commit::Committer, feed::Announcer, ops::Ops, settings::MAX_GRACE, tree::Resolver};
+use super::{commit::Committer, feed::Announcer, ops::Ops, settings::MAX_GRACE};
 use crate::{
     Result,
     env::{Millis, millis},
@@ -26,10 +28,13 @@ use crate::{
 
 /// Between the starts of two passes, in the background.
 const INTERVAL: std::ops::RangeInclusive<Millis> = 250..=5000;
+/// Between two tries at counting a store of format 1. Only damage makes it take many.
+const FIRST_CENSUS_PAUSE: Duration = Duration::from_secs(1);
+const MAX_CENSUS_PAUSE: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Sweeper {
     committer: Arc<Committer>,
-    resolver: Arc<Resolver>,
+    ops: Arc<Ops>,
     announcer: Arc<Announcer>,
     pub pace: Pace,
     backlog: Mutex<[Backlog; SHARDS as usize]>,
@@ -43,10 +48,9 @@ struct Backlog {
 }
 
 impl Sweeper {
-    pub fn new(ops: &Ops, announcer: Arc<Announcer>) -> Self {
-        let (committer, resolver) = (ops.committer.clone(), ops.resolver.clone());
+    pub fn new(ops: Arc<Ops>, announcer: Arc<Announcer>) -> Self {
         let pace = Pace::new(ops.contents.throttle.clone());
-        Self { committer, resolver, announcer, pace, backlog: Mutex::default() }
+        Self { committer: ops.committer.clone(), ops, announcer, pace, backlog: Mutex::default() }
     }
 
     /// Sweeps until a pass leaves nothing for the next, and returns the number of jobs done.
@@ -54,6 +58,9 @@ impl Sweeper {
         let mut pass = Pass::new(self, false);
         // Jobs fall due by the grace period of whoever filed them, which may be longer than ours.
         pass.horizon += millis(MAX_GRACE);
+        if let Err(error) = census::run(&pass).await {
+            pass.note_failure(error);
+        }
         loop {
             let progress = self.committer.progress();
             jobs::do_all_due(&pass).await;
@@ -67,6 +74,10 @@ impl Sweeper {
     }
 
     pub async fn sweep_forever(&self) {
+        join(self.do_jobs_forever(), self.count_until_done()).await;
+    }
+
+    async fn do_jobs_forever(&self) {
         let committer = &self.committer;
         loop {
             let (started, progress) = (Instant::now(), committer.progress());
@@ -82,6 +93,14 @@ impl Sweeper {
                 let interval = Duration::from_millis((usual as Millis).max(*INTERVAL.start()));
                 sleep_until(started + interval / 2 + committer.env.jitter(interval)).await;
             }
+        }
+    }
+
+    async fn count_until_done(&self) {
+        let mut pause = FIRST_CENSUS_PAUSE;
+        while !census::run(&Pass::new(self, true)).await.unwrap_or(false) {
+            sleep(pause).await;
+            pause = (pause * 2).min(MAX_CENSUS_PAUSE);
         }
     }
 

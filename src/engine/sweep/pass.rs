@@ -1,8 +1,11 @@
 //! What the jobs of one pass over the work queue have in common.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, AtomicU64},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64},
+    },
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -17,6 +20,8 @@ use crate::{
     format::{Header, RowCount},
 };
 
+/// A background job ends after this long and files another, so that it stays within its lease.
+pub(super) const TIME_SLICE: Duration = Duration::from_secs(20);
 /// Of all jobs together, so that a sweeper in a hurry leaves users some of the store.
 const CALLS_AT_ONCE: usize = 128;
 /// With less slack than this, the sweeper works on many things at once.

@@ -48,6 +48,20 @@ pub(crate) fn replace(
     disposal: Disposal,
 ) -> Result<(), Abort> {
     announce(draft, old.as_ref(), new.as_ref(), disposal);
+    let id = |inode: &Option<Inode>| inode.as_ref().map(|inode| inode.id);
+    if id(&old) != id(&new) {
+        if !draft.is_detached() {
+            draft.header.directory.rollup.touched = Some(draft.now.cast_signed());
+        }
+        // Its pushes have had nowhere to land.
+        new.iter()
+            .filter(|new| new.prebuilt)
+            .for_each(|new| draft.follow_up(FollowUp::Push(new.id)));
+    } else if let Some((old, new)) = old.as_ref().zip(new.as_ref())
+        && old.rules != new.rules
+    {
+        draft.follow_up(FollowUp::ApplyRules(new.id));
+    }
     let header = &mut draft.header.directory;
     if !is_upload_directory(draft.partition) {
         header.vacated_names.pass_on(name, old.as_ref(), new.as_mut(), draft.now);
@@ -96,6 +110,7 @@ pub(crate) fn put_intent(draft: &mut Draft, name: &str, inode: Option<Inode>, mu
     }
     // The decision commits later, and makes this durable.
     draft.skip_fsync();
+    draft.header.directory.intents += 1;
     draft.follow_up(FollowUp::ResolveIntent { name: name.to_owned(), claim_ref: intent.claim_ref });
     put(draft, name, Dentry { inode, intent: Some(Box::new(intent)) });
 }

@@ -1,6 +1,7 @@
 //! The earlier versions of a name, changed in the same commit as its dentry.
 
 use bytes::Bytes;
+use uuid::Uuid;
 
 use super::resources;
 use crate::{
@@ -22,6 +23,7 @@ pub(super) fn set_aside_if_damaged(draft: &mut Draft, name: &str) -> Result<(), 
     if let Some(row) = draft.bytes(&key)?.filter(|row| decode::<History>(row).is_err()).cloned() {
         draft.put_row(Section::Past.key(draft.env.id().to_string()), Row::plain(row));
         draft.remove(key);
+        draft.header.directory.rollup.count_version(Some(0), u64::saturating_add);
     }
     Ok(())
 }
@@ -38,14 +40,18 @@ pub(super) fn add(
     // Clients write an empty file first and fill it next; nobody wants that one back.
     let was_never_filled = !deleted && resource == Resource::Nothing;
     let limit = retention.versions.max(deleted.into());
-    if was_never_filled || retention.span == 0 || limit == 0 {
+    // Deleting a folder must not cut short what its own rule keeps.
+    let span = retention.span.max(inode.rules().keep.unwrap_or(0));
+    if was_never_filled || span == 0 || limit == 0 {
         resources::release(draft, resource);
         return Ok(());
     }
     set_aside_if_damaged(draft, name)?;
     let mut history = get(draft, name)?;
-    let expires = draft.now.saturating_add(retention.span).min(MAX_UNIX_SECONDS * 1000);
-    let version = VersionRef { id: draft.env.id(), retired: draft.now, expires, deleted, resource };
+    let (retired, bytes) = (draft.now, inode.bytes_as_version());
+    let expires = expiry(retired, span);
+    let version = VersionRef { id: draft.env.id(), retired, expires, deleted, resource, bytes };
+    draft.header.directory.rollup.count_version(bytes, u64::saturating_add);
     inode.locks.clear();
     inode.date_history = None;
     draft.put(version.key(), &inode);
@@ -72,13 +78,51 @@ pub(crate) fn drop_versions(
 pub(crate) fn take_version(draft: &mut Draft, name: &str, taken: &VersionRef) -> Result<(), Abort> {
     let mut history = get(draft, name)?;
     history.versions.retain(|version| version.id != taken.id);
-    draft.remove(taken.key());
+    remove_version(draft, taken);
     put(draft, name, history, false);
     Ok(())
 }
 
-fn drop_version(draft: &mut Draft, version: &VersionRef) {
+/// Has one version count for what `inode` now says. It is the version's own.
+pub(crate) fn weigh_version(
+    draft: &mut Draft,
+    name: &str,
+    id: Uuid,
+    inode: &Inode,
+) -> Result<(), Abort> {
+    let mut history = get(draft, name)?;
+    let Some(version) = history.versions.iter_mut().find(|it| it.id == id) else { return Ok(()) };
+    let (rollup, bytes) = (&mut draft.header.directory.rollup, inode.bytes_as_version());
+    if version.bytes != bytes {
+        rollup.count_version(std::mem::replace(&mut version.bytes, bytes), u64::saturating_sub);
+        rollup.count_version(bytes, u64::saturating_add);
+        draft.put(Section::History.key(name), &history);
+    }
+    Ok(())
+}
+
+/// Has each of the name's versions last for `span` from when it was retired.
+pub(crate) fn keep_for(draft: &mut Draft, name: &str, span: Millis) -> Result<(), Abort> {
+    let mut history = get(draft, name)?;
+    if history.versions.iter().any(|version| version.expires != expiry(version.retired, span)) {
+        history.versions.iter_mut().for_each(|it| it.expires = expiry(it.retired, span));
+        history.versions.iter().for_each(|version| draft.visit_by(version.expires));
+        put(draft, name, history, true);
+    }
+    Ok(())
+}
+
+pub(crate) fn expiry(retired: Millis, span: Millis) -> Millis {
+    retired.saturating_add(span).min(MAX_UNIX_SECONDS * 1000)
+}
+
+fn remove_version(draft: &mut Draft, version: &VersionRef) {
     draft.remove(version.key());
+    draft.header.directory.rollup.count_version(version.bytes, u64::saturating_sub);
+}
+
+fn drop_version(draft: &mut Draft, version: &VersionRef) {
+    remove_version(draft, version);
     resources::release(draft, version.resource);
 }
 

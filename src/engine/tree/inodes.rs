@@ -30,6 +30,8 @@ pub(crate) fn new(
         created: now,
         modified: now,
         added_by: content.as_ref().and(conditions.added_by()),
+        changed: now.cast_unsigned(),
+        report: content.is_none().then(Box::default),
         content,
         owner: conditions.actor.owner.clone(),
         group: conditions.actor.group.clone(),
@@ -43,11 +45,17 @@ pub(crate) fn duplicate(env: &dyn Env, original: Inode, conditions: &Conditions)
         Actor { owner: None, .. } => (original.owner, original.group),
         Actor { owner, group, .. } => (owner.clone(), group.clone()),
     };
+    let now = env.now();
     Inode {
         id: env.id(),
         etag: env.number(),
         stem: None,
-        created: env.now().cast_signed(),
+        created: now.cast_signed(),
+        changed: now,
+        moved_within: None,
+        report: original.content.is_none().then(Box::default),
+        // Copying takes no right to set them.
+        rules: None,
         owner,
         group,
         succeeds: None,
@@ -88,6 +96,8 @@ pub(crate) fn to_entry(path: Path, inode: Inode, locks: Vec<Lock>) -> Entry {
         created: from_unix_millis(inode.created),
         etag: inode.etag(),
         stem: inode.stem.unwrap_or(inode.etag),
+        tree: inode.tree(),
+        rules: inode.rules().into(),
         is_first: false,
         is_past: false,
         lineage: inode.lineage(),

@@ -7,7 +7,7 @@ use std::sync::{
 
 use uuid::Uuid;
 
-use super::inodes;
+use super::{inodes, rules::InheritedRules};
 use crate::{
     Entry, Path, Written,
     api::{Lock, Name},
@@ -27,6 +27,7 @@ pub(crate) struct ResolvedDir {
     pub chain: Vec<Uuid>,
     /// Its own locks, and the deep ones above it.
     pub locks: Vec<Lock>,
+    pub rules: InheritedRules,
     /// Whether another folder has had its path, or that of one above it.
     pub follows_another: bool,
     /// The last epoch at which it was known to be valid.
@@ -53,7 +54,7 @@ impl ResolvedDir {
     /// About the memory that it takes.
     pub(super) fn weight(&self) -> usize {
         let path_bytes: usize = self.path.names().map(|name| 2 * name.len() + 128).sum();
-        256 + path_bytes + self.locks.len() * (1280 + path_bytes)
+        384 + path_bytes + 16 * self.rules.quotas.len() + self.locks.len() * (1280 + path_bytes)
     }
 
     /// As `is_current`, and the next check starts from here.

@@ -13,6 +13,7 @@ mod outlines;
 mod preconditions;
 mod resolver;
 pub(super) mod resources;
+pub(super) mod rules;
 
 pub(super) use self::{
     lister::{

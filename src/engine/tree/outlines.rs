@@ -71,7 +71,7 @@ impl Outlines {
                 let facts = Facts {
                     is_file: !listed.inode.is_directory(),
                     hidden: listed.inode.hidden,
-                    size: listed.inode.size(),
+                    size: listed.inode.tree().map_or(listed.inode.size(), |tree| tree.bytes),
                     modified: listed.inode.modified,
                 };
                 if !builder.push(listed.name.key(), facts) {

@@ -1,13 +1,15 @@
 //! Conditions and locks, as checks that run inside a commit.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
+
+use uuid::Uuid;
 
 use super::{dates::DateCheck, location::Location, lock_index, resolver::Resolver};
 use crate::{
-    Conditions, Error, ErrorKind, Path, Result,
+    Conditions, Error, ErrorKind, Path, Result, Tags,
     api::{Lock, StateList, StateToken},
     env::Millis,
-    format::{Inode, system_time},
+    format::{Inode, Report, system_time},
 };
 
 /// What a write does to a name, which decides the locks that it needs.
@@ -29,6 +31,8 @@ pub(crate) struct Preconditions {
     undecided: Option<Vec<Path>>,
     /// The subject's past, if a date is to be judged.
     date_check: Option<Arc<DateCheck>>,
+    /// Of folders at the operation's paths. Their inodes may have older ones.
+    reports: Vec<(Uuid, Report)>,
 }
 
 impl Preconditions {
@@ -51,7 +55,12 @@ impl Preconditions {
                 None => None,
             };
             let holds = match found {
-                Some((at, inode)) => list_holds_at(list, &at, inode.as_ref(), resolver.now()),
+                Some((at, mut inode)) => {
+                    if let Some(inode) = &mut inode {
+                        resolver.refresh(inode).await?;
+                    }
+                    list_holds_at(list, &at, inode.as_ref(), resolver.now())
+                }
                 None => list_holds(list, None, &[]),
             };
             if holds {
@@ -64,7 +73,31 @@ impl Preconditions {
             }
             _ => None,
         };
-        Ok(Self { conditions: conditions.clone(), subject: subject.clone(), undecided, date_check })
+        let (conditions, subject) = (conditions.clone(), subject.clone());
+        Ok(Self { conditions, subject, undecided, date_check, reports: Vec::new() })
+    }
+
+    /// Whether an ETag of `path` is named. A folder's then depends on all that lies below it.
+    pub fn names_etag_of(&self, path: &Path) -> bool {
+        self.conditions.name_etag_of(path, *path == self.subject)
+    }
+
+    /// Whether they depend on more of a folder at `path` than its inode is sure to have.
+    pub fn needs_report_of(&self, path: &Path) -> bool {
+        self.names_etag_of(path) || self.date_check.is_some()
+    }
+
+    pub fn add_report(&mut self, folder: Uuid, report: Report) {
+        self.reports.push((folder, report));
+    }
+
+    /// The inode with the report that was added for it.
+    pub fn refreshed<'a>(&self, inode: &'a Inode) -> Cow<'a, Inode> {
+        let mut inode = Cow::Borrowed(inode);
+        if let Some(&(_, report)) = self.reports.iter().rfind(|(folder, _)| *folder == inode.id) {
+            inode.to_mut().absorb(report);
+        }
+        inode
     }
 
     /// Checks conditions and then locks. Returns what is left to check at the operation's other path.
@@ -89,6 +122,8 @@ impl Preconditions {
         inode: Option<&Inode>,
         now: Millis,
     ) -> Result<Self> {
+        let inode = inode.map(|inode| self.refreshed(inode));
+        let inode = inode.as_deref();
         if at.path == self.subject {
             // First, so that no condition can be used to learn about another's file.
             self.require_unfinished(at, inode, |inode| {
@@ -135,9 +170,10 @@ impl Preconditions {
 
     fn check_validators(&self, inode: Option<&Inode>) -> Result<()> {
         let Conditions { if_match, if_none_match, .. } = &*self.conditions;
-        let etag = || inode.map(Inode::etag);
+        let matches =
+            |tags: &Tags| inode.is_some_and(|it| tags.matches_if(|tag| it.answers_to(tag)));
         if let Some(tags) = if_match {
-            if !tags.matches(etag().as_deref()) {
+            if !matches(tags) {
                 return Err(self.failed("it is missing, or its ETag is not the one required"));
             }
         } else if self.date_check.as_ref().is_some_and(|check| !check.passes(inode)) {
@@ -145,7 +181,7 @@ impl Preconditions {
                 "it has changed since the date given, or had other content under that date";
             return Err(self.failed(reason));
         }
-        if if_none_match.as_ref().is_some_and(|tags| tags.matches(etag().as_deref())) {
+        if if_none_match.as_ref().is_some_and(matches) {
             return Err(self.failed("it exists, and matches If-None-Match"));
         }
         Ok(())
@@ -194,13 +230,13 @@ fn list_holds_at(list: &StateList, at: &Location, inode: Option<&Inode>, now: Mi
     let mut locks = at.locks(inode, now);
     // Clients send a folder's token, untagged, to add or remove one of its members.
     locks.extend(parent_locks(at, now));
-    list_holds(list, inode.map(Inode::etag), &locks)
+    list_holds(list, inode, &locks)
 }
 
-fn list_holds(list: &StateList, etag: Option<String>, locks: &[Lock]) -> bool {
+fn list_holds(list: &StateList, inode: Option<&Inode>, locks: &[Lock]) -> bool {
     list.terms.iter().all(|term| {
         let present = match &term.state {
-            StateToken::ETag(tag) => etag.as_ref() == Some(tag),
+            StateToken::ETag(tag) => inode.is_some_and(|inode| inode.answers_to(tag)),
             StateToken::LockToken(token) => locks.iter().any(|lock| lock.token == *token),
             StateToken::SyncToken { current, .. } => *current,
             StateToken::ForeignToken => false,

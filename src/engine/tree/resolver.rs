@@ -1,8 +1,11 @@
 //! From paths to directories and inodes. Every use of a cache is checked against the store.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering},
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use bytes::Bytes;
@@ -21,7 +24,8 @@ use crate::{
     engine::commit::{Abort, PartitionReader, StateTag, state_tag},
     env::{Env, Millis},
     format::{
-        Backref, Claim, ClaimRef, ClaimState, Dentry, Header, Inode, NAMESPACE, Namespace, decode,
+        Backref, Claim, ClaimRef, ClaimState, Dentry, Header, Inode, NAMESPACE, Namespace, ROOT,
+        Report, decode, unless_damaged,
     },
     store::{ReadLevel, Section},
 };
@@ -72,6 +76,53 @@ impl Resolver {
     /// The directory at `path`, as it is now.
     pub async fn directory(&self, path: &Path) -> Result<Option<Arc<ResolvedDir>>> {
         Ok(self.read_in(path, |_| async { Ok(()) }).await?.map(|(dir, ())| dir))
+    }
+
+    /// Whether the directory at `path` had no quota when it was last used. It asks no store.
+    pub fn seems_unlimited(&self, path: &Path) -> bool {
+        self.directories.peek(path).is_some_and(|dir| dir.rules.quotas.is_empty())
+    }
+
+    /// The directory at `path`, or else the deepest on the way to it.
+    pub async fn nearest_directory(&self, path: &Path) -> Result<Arc<ResolvedDir>> {
+        match self.directory(path).await? {
+            Some(dir) => Ok(dir),
+            None => Ok(Box::pin(self.walk(path)).await?.0),
+        }
+    }
+
+    /// Finds a directory by its id: up by the backrefs, and then checking the way down.
+    pub async fn find(&self, directory: Uuid) -> Result<Option<Arc<ResolvedDir>>> {
+        let Some(path) = self.path_by_backrefs(directory).await? else { return Ok(None) };
+        Ok(self.directory(&path).await?.filter(|dir| dir.id == directory))
+    }
+
+    async fn path_by_backrefs(&self, directory: Uuid) -> Result<Option<Path>> {
+        let (mut names, mut seen, mut at) = (Vec::new(), HashSet::new(), directory);
+        while at != ROOT {
+            let header = Header::read(&self.reader.store, at, ReadLevel::Quorum).await?;
+            // Backrefs that are read during moves can form a ring.
+            let backref = header.and_then(|it| it.directory.backref).filter(|_| seen.insert(at));
+            let Some(backref) = backref else { return Ok(None) };
+            names.push(Name::stored(&backref.name)?);
+            at = backref.parent;
+        }
+        Ok(Some(names.into_iter().rfold(Path::root(), |path, name| path.child(name))))
+    }
+
+    /// A directory's report as it is now, which its folder's inode may not have yet.
+    pub async fn report(&self, directory: Uuid) -> Result<Report> {
+        Ok(self.reader.header(directory).await?.unwrap_or_default().report())
+    }
+
+    /// Brings a folder's inode up to date. Damage to its directory leaves it as it is.
+    pub async fn refresh(&self, inode: &mut Inode) -> Result<()> {
+        if inode.is_directory()
+            && let Some(report) = unless_damaged(Box::pin(self.report(inode.id)).await)?
+        {
+            inode.absorb(report);
+        }
+        Ok(())
     }
 
     /// Where `path` would be; `None` if its parent is no folder.
@@ -200,15 +251,17 @@ impl Resolver {
                 self.reader.store.read(at.dir.id, &[], ReadLevel::Serial).await?;
             }
             let spelled = Name::new(&inode.name).map(|name| at.dir.path.child(name));
+            let spelled = spelled.unwrap_or_else(|_| at.path.clone());
             dir = Arc::new(ResolvedDir {
                 id: inode.id,
                 chain: at.dir.chain.iter().copied().chain([inode.id]).collect(),
                 epoch: namespace.epoch.into(),
                 state_tag: AtomicU64::default(),
                 locks: at.locks(Some(&inode), self.now()),
+                rules: at.dir.rules.inside(&inode, &spelled),
                 follows_another: at.dir.follows_another || inode.follows_a_folder(),
                 backref: Some(Backref { parent: at.dir.id, name: inode.name, epoch: 0 }),
-                path: spelled.unwrap_or(at.path),
+                path: spelled,
             });
             self.directories.insert(dir.path.clone(), dir.clone());
         }

@@ -64,6 +64,7 @@ impl<'a> Conflicts<'a> {
             Abort::Outdated
             | Abort::PartitionMissing
             | Abort::NoInlineRoom
+            | Abort::Unadmitted(_)
             | Abort::RowUnread(_) => {}
         }
         sleep(committer.env.jitter(self.pause)).await;

@@ -52,6 +52,8 @@ pub(crate) async fn resolve(
         draft.skip_fsync();
         let Dentry { inode, intent } = dentries::get(draft, &name)?;
         let Some(intent) = intent.filter(|it| it.claim_ref == claim_ref) else { return Ok(()) };
+        let intents = &mut draft.header.directory.intents;
+        *intents = intents.saturating_sub(1);
         if decided {
             return dentries::replace(draft, &name, inode, intent.then, intent.disposal);
         }

@@ -139,7 +139,9 @@ impl Transactions {
     async fn resolve_again(&self, parents: &mut [Arc<ResolvedDir>]) -> Result<(), Abort> {
         for dir in parents.iter_mut().filter(|dir| dir.id != NAMESPACE) {
             let found = self.resolver.directory(&dir.path).await?;
-            let same = found.filter(|it| it.chain == dir.chain && it.locks == dir.locks);
+            let same = found.filter(|it| {
+                it.chain == dir.chain && it.locks == dir.locks && it.rules == dir.rules
+            });
             *dir = same.ok_or(Abort::Outdated)?;
         }
         Ok(())

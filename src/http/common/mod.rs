@@ -59,7 +59,7 @@ pub(crate) struct FileRequest {
     pub parts: Parts,
 }
 
-/// How the server is set up, as far as pages must know.
+/// How the server is set up, as far as pages must know. A folder's rules can change the last two.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct UiFlags {
     pub has_users: bool,

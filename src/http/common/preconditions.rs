@@ -14,7 +14,9 @@ impl FileRequest {
     /// `If-Match`, or else `If-Unmodified-Since`.
     pub(crate) async fn require_unchanged(&self, entry: &Entry) -> Result<(), Problem> {
         let holds = match self.conditions()?.validator() {
-            Some(Validator::ETag(tags)) => tags.matches(Some(&entry.etag)),
+            Some(Validator::ETag(tags)) => {
+                tags.matches_if(|tag| tag == entry.etag || tag == entry.identity_tag())
+            }
             // What is read of a folder has no modification time.
             Some(Validator::Date(date)) if !entry.directory => {
                 self.is_unchanged_since(entry, date).await?

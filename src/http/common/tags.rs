@@ -22,7 +22,7 @@ pub(crate) fn unquote(tag: &str) -> Option<&str> {
 }
 
 /// The lines of `If-Match` or `If-None-Match`. A malformed tag matches nothing.
-pub(super) fn parse<'a>(lines: impl IntoIterator<Item = &'a HeaderValue>) -> Option<Tags> {
+pub(crate) fn parse<'a>(lines: impl IntoIterator<Item = &'a HeaderValue>) -> Option<Tags> {
     let mut lines = lines.into_iter().peekable();
     lines.peek()?;
     let mut tags = Vec::new();

@@ -9,9 +9,10 @@ use axum::{
 use serde::{Serialize, Serializer};
 use uuid::Uuid;
 
+use super::rules::RulesJson;
 use crate::{
-    Entry, Path, Summary, Version,
-    api::time::rfc3339,
+    Entry, Path, Summary, Tree, Version,
+    api::{Removal, time::rfc3339},
     http::common::{content_type, tags},
 };
 
@@ -31,6 +32,11 @@ struct EntryJson<'a> {
     etag: String,
     sha256: Option<String>,
     attributes: &'a BTreeMap<String, String>,
+    /// A file has neither of these two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tree: Option<Option<Tree>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rules: Option<RulesJson>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     damaged: bool,
 }
@@ -79,6 +85,8 @@ impl ListItem for Entry {
             etag: tags::quoted(self),
             sha256: self.sha256.map(hex::encode),
             attributes: &self.attributes,
+            tree: self.directory.then_some(self.tree),
+            rules: self.directory.then(|| self.rules.into()),
             damaged: self.damaged,
         }
     }
@@ -101,6 +109,18 @@ impl ListItem for Version {
 
 pub(super) fn entry(entry: &Entry) -> Response {
     document(&entry.json())
+}
+
+/// With what a change of its rules removes, if it can remove anything.
+pub(super) fn patched(entry: &Entry, removes: Option<Removal>) -> Response {
+    #[derive(Serialize)]
+    struct Patched<E> {
+        #[serde(flatten)]
+        entry: E,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        removes: Option<Removal>,
+    }
+    document(&Patched { entry: entry.json(), removes })
 }
 
 pub(super) fn summary(Summary { files, directories, bytes }: Summary) -> Response {

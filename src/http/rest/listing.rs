@@ -1,12 +1,16 @@
 //! Listings, a page at a time. A page is complete before it is sent, so a fault gets its status.
 
+use axum::{
+    http::{StatusCode, header},
+    response::IntoResponse,
+};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::json::{self, ListItem};
 use crate::{
-    ListOptions, Path,
-    http::common::{Accents, FileRequest, HttpResult, Problem, search},
+    ListOptions, Listing, Path,
+    http::common::{Accents, FileRequest, HttpResult, Problem, header_value, search, tags},
     memory::{self, LISTING_BYTES},
 };
 
@@ -21,7 +25,23 @@ pub(super) async fn entries(req: &FileRequest) -> HttpResult {
     let options = ListOptions { recursive: req.query.flag("recursive")?, ..options };
     memory::ensure(LISTING_BYTES + limit * USUAL_ENTRY_BYTES).await?;
     let listing = req.files.list(&req.path, options).await?;
-    page(&req.path, listing.entries, limit, MAX_PAGE_BYTES, None).await
+    let Listing { folder, entries } = listing;
+    // Above a grant, the ETag would tell of changes that the caller may not see.
+    if folder.etag.is_empty() {
+        return page(&req.path, entries, limit, MAX_PAGE_BYTES, None).await;
+    }
+    req.require_unchanged(&folder).await?;
+    let known = tags::parse(req.parts.headers.get_all(header::IF_NONE_MATCH));
+    let mut response = match known.is_some_and(|tags| tags.matches(Some(&folder.etag))) {
+        true => StatusCode::NOT_MODIFIED.into_response(),
+        false => page(&req.path, entries, limit, MAX_PAGE_BYTES, None).await?,
+    };
+    response.headers_mut().insert(header::ETAG, header_value(tags::quoted(&folder)));
+    // The bytes of history, and the caller's grants, can change under one ETag.
+    response
+        .headers_mut()
+        .insert(header::CACHE_CONTROL, header_value("private, no-store".to_owned()));
+    Ok(response)
 }
 
 pub(super) async fn found(req: &FileRequest) -> HttpResult {

@@ -9,6 +9,7 @@ mod modified;
 mod patch;
 mod ranges;
 mod read;
+mod rules;
 pub(crate) mod shares;
 mod tree;
 mod write;
@@ -24,6 +25,7 @@ pub(crate) use self::{
     listing::{cursor, parse_cursor},
     patch::patch,
     read::{allow_only, get},
+    rules::in_units,
     tree::{copy, delete, rename},
     write::put,
 };

@@ -7,7 +7,7 @@ use axum::{
 use mime_guess::Mime;
 use serde_json::{Map, Value};
 
-use super::json;
+use super::{json, rules};
 use crate::{
     Patch,
     api::time::{is_in_range, parse_rfc3339},
@@ -25,7 +25,17 @@ pub(crate) async fn patch(req: FileRequest, body: Body) -> HttpResult {
         conditions,
         ..parse(&read_body(&req.parts.headers, body, MAX_PATCH_BYTES).await?)?
     };
-    Ok(json::entry(&req.files.update(&req.path, patch).await?))
+    let is_dry_run = req.query.flag("dry_run")?;
+    // Counted first, since the removing begins as soon as the rules are set.
+    let removes = match is_dry_run || patch.rules.can_remove() {
+        true => Some(Box::pin(req.files.removal(&req.path, patch.rules)).await?),
+        false => None,
+    };
+    let entry = match is_dry_run {
+        true => req.files.stat(&req.path).await?,
+        false => req.files.update(&req.path, patch).await?,
+    };
+    Ok(json::patched(&entry, removes))
 }
 
 fn require_json(req: &FileRequest) -> Result<(), Problem> {
@@ -75,6 +85,7 @@ fn set(patch: &mut Patch, name: &str, value: Value) -> Result<(), &'static str> 
             }
             patch.content_type = Some(stated);
         }
+        ("rules", value) => patch.rules = rules::parse(value)?,
         ("attributes", Value::Null) => patch.clear_attributes = true,
         ("attributes", value) => {
             patch.attributes = serde_json::from_value(value)
@@ -82,7 +93,7 @@ fn set(patch: &mut Patch, name: &str, value: Value) -> Result<(), &'static str> 
         }
         _ => {
             return Err("cannot be set; those that can are owner, group, hidden, modified, \
-                        content_type and attributes");
+                        content_type, attributes and rules");
         }
     }
     Ok(())

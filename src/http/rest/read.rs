@@ -1,14 +1,24 @@
 //! GET and HEAD: which view of a path is asked for.
 
-use super::{archive, download, json, listing};
+use super::{archive, download, json, listing, rules};
 use crate::{
     Error, ErrorKind, OpenOptions,
     http::common::{FileRequest, HttpResult, Problem},
 };
 
 /// Switches that say nothing when they are off.
-const SWITCHES: [&str; 8] =
-    ["stat", "summary", "versions", "deleted", "zip", "recursive", "preview", "hidden"];
+const SWITCHES: [&str; 10] = [
+    "stat",
+    "summary",
+    "rules",
+    "space",
+    "versions",
+    "deleted",
+    "zip",
+    "recursive",
+    "preview",
+    "hidden",
+];
 
 /// Refuses the route's options that `view` does not take, since its answer would seem to heed them.
 pub(crate) fn allow_only(req: &FileRequest, view: &str, taken: &[&str]) -> Result<(), Problem> {
@@ -51,6 +61,7 @@ async fn show(req: &FileRequest, view: View, version: Option<String>) -> HttpRes
     let (name, taken): (_, &[_]) = match view {
         View::Stat => ("?stat", &["stat", "version"]),
         View::Summary => ("?summary", &["summary", "recursive"]),
+        View::Rules => ("?rules", &["rules"]),
         View::Versions => ("?versions", &["versions"]),
         View::Deleted => ("?deleted", &["deleted", "limit", "after"]),
         View::Zip => ("?zip", &["zip", "recursive", "name"]),
@@ -66,6 +77,11 @@ async fn show(req: &FileRequest, view: View, version: Option<String>) -> HttpRes
             Ok(json::entry(&req.files.open(&req.path, OpenOptions { version }).await?.entry))
         }
         (View::Summary, _) => Ok(json::summary(req.files.summary(&req.path).await?)),
+        (View::Rules, _) => {
+            let rules = req.files.rules_in_force(&req.path).await?;
+            req.files.stat(&req.path).await?;
+            Ok(json::document(&rules::in_force(rules)))
+        }
         (View::Versions, _) => listing::versions(req).await,
         (View::Deleted, _) => listing::deleted(req).await,
         (View::Zip, _) => archive::get(req).await,
@@ -77,6 +93,7 @@ async fn show(req: &FileRequest, view: View, version: Option<String>) -> HttpRes
 enum View {
     Stat,
     Summary,
+    Rules,
     Versions,
     Deleted,
     Zip,
@@ -84,9 +101,10 @@ enum View {
 }
 
 fn view(req: &FileRequest) -> Result<Option<View>, Problem> {
-    const VIEWS: [(&str, View); 5] = [
+    const VIEWS: [(&str, View); 6] = [
         ("stat", View::Stat),
         ("summary", View::Summary),
+        ("rules", View::Rules),
         ("versions", View::Versions),
         ("deleted", View::Deleted),
         ("zip", View::Zip),

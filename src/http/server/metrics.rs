@@ -1,6 +1,6 @@
 //! The metrics over HTTP.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -9,24 +9,70 @@ use axum::{
     response::IntoResponse,
     routing::get,
 };
-use tower::Service;
+use tokio::{sync::Mutex, time::timeout};
+use tower::Service as _;
 
-use super::transport::{Limits, Listener, Origins, Protocol, Proxies, Running, Server};
+use super::{
+    state::AppState,
+    transport::{Limits, Listener, Origins, Protocol, Proxies, Running, Server},
+};
 use crate::{
     Path,
+    api::{QuotaUse, Service},
     auth::Rights,
     http::common::{FileRequest, HttpResult, Problem},
-    metrics::METRICS,
+    metrics::{METRICS, QuotaMetrics},
 };
+
+/// A scrape that meets a slow store gives the totals of the one before.
+const MAX_WAIT_FOR_TOTALS: Duration = Duration::from_secs(1);
+
+/// Held while the totals are read.
+static MEASURING: Mutex<()> = Mutex::const_new(());
+/// Held while the metrics are set or shown, so that no scrape misses a quota.
+static SHOWING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
 
 pub(super) async fn for_admin(req: FileRequest, _: Body) -> HttpResult {
     if !req.caller.rights(&Path::root()).include(Rights::ADMIN) {
         return Err(Problem::new(StatusCode::FORBIDDEN, "the metrics need the grant admin on /"));
     }
-    report().await
+    report(Some(req.files)).await
 }
 
-async fn report() -> HttpResult {
+async fn measure(files: Arc<dyn Service>) -> crate::Result<()> {
+    let Ok(_alone) = MEASURING.try_lock() else { return Ok(()) };
+    let (root, quotas) = (files.stat(&Path::root()).await?, files.quotas().await?);
+    let _showing = SHOWING.lock();
+    let set = |gauges: &prometheus::IntGaugeVec, label: &str, value: u64| {
+        gauges.with_label_values(&[label]).set(value.try_into().unwrap_or(i64::MAX));
+    };
+    if let Some(tree) = root.tree {
+        set(&METRICS.stored_bytes, "files", tree.bytes);
+        set(&METRICS.stored_bytes, "history", tree.history_bytes);
+        set(&METRICS.stored_entries, "files", tree.files);
+        set(&METRICS.stored_entries, "directories", tree.directories);
+    }
+    let show = |metrics: &QuotaMetrics, figures: fn(&QuotaUse) -> (Option<u64>, u64)| {
+        metrics.limit.reset();
+        metrics.used.reset();
+        for quota in &quotas {
+            if let (Some(limit), used) = figures(quota) {
+                set(&metrics.limit, &quota.folder.to_string(), limit);
+                set(&metrics.used, &quota.folder.to_string(), used);
+            }
+        }
+    };
+    show(&METRICS.quota_bytes, |quota| (quota.bytes, quota.used.bytes));
+    show(&METRICS.quota_files, |quota| (quota.files, quota.used.files));
+    Ok(())
+}
+
+/// `files` is `None` until the store is open.
+async fn report(files: Option<Arc<dyn Service>>) -> HttpResult {
+    if let Some(files) = files {
+        _ = timeout(MAX_WAIT_FOR_TOTALS, tokio::spawn(measure(files))).await;
+    }
+    let _showing = SHOWING.lock();
     let text = METRICS
         .render()
         .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
@@ -35,8 +81,9 @@ async fn report() -> HttpResult {
 
 /// Serves a port with only the metrics. Its limits are its own, so that a scraper finds room when
 /// the main port is full.
-pub(crate) fn serve_metrics(listener: Listener) -> Running {
+pub(crate) fn serve_metrics(listener: Listener, state: Arc<AppState>) -> Running {
     let elsewhere = async || Problem::new(StatusCode::NOT_FOUND, "this port has only /-/metrics");
+    let report = move || report(state.files.get().cloned());
     let router = Router::new().route("/-/metrics", get(report)).fallback(elsewhere);
     let route = move |request| router.clone().call(request);
     let protocol = Protocol { route: Box::new(route), render_problem: Problem::into_response };

@@ -8,9 +8,9 @@ use crate::http::{
 };
 
 /// GET and HEAD of a file or a folder.
-pub(super) async fn get(req: FileRequest, _: Body) -> HttpResult {
+pub(super) async fn get(mut req: FileRequest, _: Body) -> HttpResult {
     // Boxed, so that a plain download does not pay for the size of a page's future.
-    let page = if ui::is_asked_for(&req)? { Box::pin(ui::get(&req)).await? } else { None };
+    let page = if ui::is_asked_for(&req)? { Box::pin(ui::get(&mut req)).await? } else { None };
     let response = match page {
         Some(page) => page,
         None => rest::get(&req).await?,

@@ -63,7 +63,7 @@ pub const ROUTES: &[Route] = routes! {
     "HEAD"      FILES                   GET_OPTIONS                PathGrant  negotiate::get;
     "PUT"       FILES                   ["parents", "Content-Type"] PathGrant rest::put;
     "POST"      FILES                   POST_OPTIONS               PathGrant  negotiate::post;
-    "PATCH"     FILES                   []                         PathGrant  rest::patch;
+    "PATCH"     FILES                   ["dry_run"]                PathGrant  rest::patch;
     "DELETE"    FILES                   ["recursive", "purge"]     PathGrant  rest::delete;
     "MOVE"      FILES                   []                         PathGrant  rest::rename;
     "COPY"      FILES                   []                         PathGrant  rest::copy;
@@ -122,12 +122,12 @@ pub(super) const AT_THE_TOP: [&str; 4] = ["/-/health", "/-/ready", "/-/version",
 const POST_OPTIONS: [&str; 7] =
     ["append", "restore", "zip", "upload", "mkdir", "seen-user", "seen-etag"];
 #[rustfmt::skip]
-const GET_OPTIONS: [&str; 21] = [
+const GET_OPTIONS: [&str; 23] = [
     "stat", "summary", "versions", "deleted", "version", "recursive", "limit", "after", "find",
-    "zip", "name",
+    "zip", "name", "rules",
     // For pages.
     "preview", "thumbnail", "sort", "view", "hidden", "added", "page", "at",
-    "charset", "source",
+    "charset", "source", "space",
 ];
 
 /// Whether any route takes this option.

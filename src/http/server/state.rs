@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 use crate::{
-    Error, FileService, Path,
+    Error, Path,
+    api::Service,
     auth::Access,
     http::{
         common::{BasePath, Problem, UiFlags, UrlTarget},
@@ -31,7 +32,7 @@ pub(crate) struct AppState {
     pub ui_flags: UiFlags,
     /// Unset while the store is being opened. Liveness must not depend on the store, so the
     /// server listens before that.
-    pub files: SetOnce<Arc<dyn FileService>>,
+    pub files: SetOnce<Arc<dyn Service>>,
     /// Why the store is not open yet, if it takes an operator to mend that.
     pub open_error: Mutex<Option<Error>>,
     /// Set once the server is about to stop, so that a load balancer turns away from it.

@@ -16,7 +16,7 @@ pub(super) async fn folder_etag(req: &FileRequest) -> crate::Result<Option<Strin
     if req.path.is_root() || !req.caller.rights(&req.path).include(Rights::VIEW) {
         return Ok(None);
     }
-    Ok(Some(req.files.stat(&req.path).await?.etag))
+    Ok(Some(req.files.stat(&req.path).await?.identity_tag()))
 }
 
 /// The actions to offer on an entry. Shown as words, for the script.
@@ -30,6 +30,7 @@ pub(super) struct Actions {
     pub replace: bool,
     /// To move, delete or restore it.
     pub write: bool,
+    /// Also to set rules.
     pub purge: bool,
     rename: bool,
     pub copy: bool,

@@ -43,6 +43,7 @@ const ASSETS: &[(&str, &str)] = assets![
     "previews.js",
     "queue.js",
     "requests.js",
+    "rules.js",
     "search.js",
     "sharing.js",
     "style.css",

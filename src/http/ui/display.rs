@@ -64,9 +64,19 @@ impl HtmlSafe for TimeTag {}
 pub(super) fn size(entry: &Entry) -> String {
     match entry {
         Entry { damaged: true, .. } => "Damaged".to_owned(),
-        Entry { directory: true, .. } => String::new(),
-        Entry { size, .. } => ByteSize(*size).display().si().to_string(),
+        Entry { directory: true, tree: None, .. } => String::new(),
+        _ => bytes(entry.total_size()),
     }
+}
+
+pub(super) fn bytes(count: u64) -> String {
+    ByteSize(count).display().si().to_string()
+}
+
+/// "20,000".
+pub(super) fn grouped(number: impl ToString) -> String {
+    let digits = number.to_string().into_bytes();
+    Vec::from_iter(digits.rchunks(3).rev().map(String::from_utf8_lossy)).join(",")
 }
 
 /// "1 file", "2 files".

@@ -5,10 +5,11 @@ use axum::{http::StatusCode, response::Response};
 
 use super::{
     actions::{Actions, folder_etag},
-    display::{FileKind, Icon, TimeTag, UserText, counted, size},
+    display::{FileKind, Icon, TimeTag, UserText, counted, grouped, size},
     index,
     layout::{Layout, name_of},
     order::{self, Order, PAGE_ENTRIES, Page},
+    rules::RulesNote,
     search, thumbnails,
     view::{self, Place, ViewOptions},
 };
@@ -41,6 +42,7 @@ struct FolderPage<'a> {
     page: Page,
     grid: bool,
     notice: Option<String>,
+    rules: RulesNote,
 }
 
 struct ListItem<'a> {
@@ -62,7 +64,7 @@ struct RowData<'a> {
 }
 
 /// `None` if the path is a file's.
-pub(super) async fn page(req: &FileRequest) -> Result<Option<Response>, Problem> {
+pub(super) async fn page(req: &FileRequest, rules: RulesNote) -> Result<Option<Response>, Problem> {
     let view = ViewOptions::of(req)?;
     if req.query.value("page")? == Some("all") {
         allow_only(req, "a whole folder", &["page", "sort", "hidden", "view"])?;
@@ -97,8 +99,20 @@ pub(super) async fn page(req: &FileRequest) -> Result<Option<Response>, Problem>
     // A last page may have few.
     let has_many = photos >= 4 || page.tally.shown() > PAGE_ENTRIES;
     let grid = view.grid.unwrap_or(find.is_none() && has_many && photos * 2 > page.entries.len());
-    let page =
-        FolderPage { layout, req, href, etag, actions, view, place, find, page, grid, notice };
+    let page = FolderPage {
+        layout,
+        req,
+        href,
+        etag,
+        actions,
+        view,
+        place,
+        find,
+        page,
+        grid,
+        notice,
+        rules,
+    };
     page.layout.respond(&page).map(Some)
 }
 
@@ -264,13 +278,5 @@ impl FolderPage<'_> {
                 false => format!("{} MiB of names", MAX_SORTED_NAME_BYTES >> 20),
             }
         })
-    }
-}
-
-/// "20,000".
-fn grouped(number: usize) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
     }
 }

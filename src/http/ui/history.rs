@@ -45,7 +45,7 @@ pub(super) async fn versions(req: &FileRequest) -> HttpResult {
 
 impl VersionsPage {
     fn seen(&self) -> String {
-        self.layout.seen(Some(self.present.as_ref().map_or("", |entry| &entry.etag)))
+        self.layout.seen(Some(&self.present.as_ref().map(Entry::identity_tag).unwrap_or_default()))
     }
 }
 

@@ -14,9 +14,12 @@ mod markdown;
 mod multipart;
 mod order;
 mod preview;
+mod rules;
 mod search;
+mod space;
 mod text;
 mod thumbnails;
+mod treemap;
 mod view;
 
 use axum::{
@@ -24,6 +27,7 @@ use axum::{
     response::Response,
 };
 
+use self::rules::RulesNote;
 pub(crate) use self::{
     assets::asset,
     error_pages::{SignIn, failure_page},
@@ -50,22 +54,28 @@ pub(crate) fn wants_page(request: &Parts) -> bool {
 pub(crate) fn is_asked_for(req: &FileRequest) -> Result<bool, Problem> {
     Ok(req.query.value("thumbnail")?.is_some()
         || req.query.flag("preview")?
+        || req.query.flag("space")?
         || wants_page(&req.parts) && !wants_data(req)?)
 }
 
 /// Views that have no page.
 fn wants_data(FileRequest { query, .. }: &FileRequest) -> Result<bool, Problem> {
-    let mut switches = ["stat", "summary", "zip", "recursive"].into_iter();
+    let mut switches = ["stat", "summary", "rules", "zip", "recursive"].into_iter();
     let valued = query.value("version")?.or(query.value("limit")?).is_some()
         || query.value("find")?.and(query.value("recursive")?).is_some();
     switches.try_fold(valued, |any, name| Ok(any || query.flag(name)?))
 }
 
 /// `None` for a file, which a browser gets as it is.
-pub(crate) async fn get(req: &FileRequest) -> Result<Option<Response>, Problem> {
+pub(crate) async fn get(req: &mut FileRequest) -> Result<Option<Response>, Problem> {
     if let Some(etag) = req.query.value("thumbnail")? {
         rest::allow_only(req, "a thumbnail", &["thumbnail"])?;
-        thumbnails::respond(req, etag).await.map(Some)
+        return thumbnails::respond(req, etag).await.map(Some);
+    }
+    let rules = RulesNote::load(req).await?;
+    if req.query.flag("space")? {
+        rest::allow_only(req, "the page of the space", &["space"])?;
+        space::page(req, rules).await.map(Some)
     } else if req.query.flag("preview")? {
         rest::allow_only(req, "a preview", &["preview", "charset", "source"])?;
         preview::page(req).await.map(Some)
@@ -82,7 +92,7 @@ pub(crate) async fn get(req: &FileRequest) -> Result<Option<Response>, Problem> 
         rest::allow_only(req, "a preview", &[])?;
         preview::page(req).await.map(Some)
     } else {
-        folder::page(req).await
+        folder::page(req, rules).await
     }
 }
 

@@ -97,8 +97,9 @@ impl LiveProperty {
 
     pub(super) fn is_defined(self, entry: &Entry) -> bool {
         match self {
-            // A folder's ETag ignores its children, which would mislead a sync client.
-            Self::ContentLength | Self::ContentType | Self::ETag => !entry.directory,
+            Self::ContentLength | Self::ContentType => !entry.directory,
+            // A folder above a grant has none.
+            Self::ETag => !entry.etag.is_empty(),
             Self::Checksums => entry.legacy_checksums.is_some(),
             Self::Win32Created | Self::Win32Modified => self.stored(entry).is_some(),
             Self::Win32Attributes => entry.hidden || self.stored(entry).is_some(),

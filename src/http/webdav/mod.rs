@@ -15,6 +15,7 @@ mod locks;
 mod multistatus;
 mod propfind;
 mod proppatch;
+mod quota;
 mod selection;
 mod sync;
 mod sync_token;

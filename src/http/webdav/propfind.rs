@@ -22,7 +22,7 @@ const MAX_TREE_BYTES: usize = 8 << 20;
 pub(crate) async fn propfind(req: FileRequest, body: Body) -> HttpResult {
     let depth = req.depth()?.unwrap_or(Depth::Infinity);
     let mut selection = PropSelection::receive(&req, body).await?;
-    selection.load_feed_cursor(&req).await?;
+    selection.load_sources(&req).await?;
     req.check_conditions().await?;
     let listing = if depth == Depth::Zero {
         Listing { folder: req.files.stat(&req.path).await?, entries: stream::empty().boxed() }

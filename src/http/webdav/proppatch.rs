@@ -8,6 +8,7 @@ use roxmltree::{Document, Node};
 use super::{
     live::{self, LiveProperty, WIN32_HIDDEN},
     multistatus::{self, push_propstat, push_response},
+    quota,
     sync_token::SYNC_PROPERTIES,
     xml::{self, DAV},
 };
@@ -22,7 +23,7 @@ use crate::{
 };
 
 /// We keep no quotas, and a client must not be able to fake one.
-const QUOTA: [&str; 4] = ["quota-available-bytes", "quota-used-bytes", "quota", "quotaused"];
+const QUOTA: [&str; 4] = [quota::AVAILABLE, quota::USED, "quota", "quotaused"];
 
 /// Sets a property to an element, or removes it.
 struct Instruction<'a> {

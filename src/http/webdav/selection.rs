@@ -6,6 +6,7 @@ use roxmltree::Node;
 use super::{
     live::LiveProperty,
     multistatus::{push_propstat, push_response},
+    quota::{Space, is_quota_property},
     sync_token::{is_sync_property, sync_property},
     xml,
 };
@@ -27,8 +28,14 @@ pub(super) struct RequestedProperty {
     name: PropertyName,
     live: Option<LiveProperty>,
     empty_element: String,
-    /// For a property that comes from the change feed, if the caller may read that.
-    cursor: Option<Cursor>,
+    /// For a folder's property that takes more than its entry, if the caller may know that.
+    source: Option<Source>,
+}
+
+#[derive(Clone, Copy)]
+enum Source {
+    Feed(Cursor),
+    Quotas(Space),
 }
 
 impl PropSelection {
@@ -48,7 +55,7 @@ impl PropSelection {
     }
 
     /// Must come before the entries are read, so that no change falls between them and a token.
-    pub(super) async fn load_feed_cursor(&mut self, req: &FileRequest) -> Result<()> {
+    pub(super) async fn load_sources(&mut self, req: &FileRequest) -> Result<()> {
         let (Self::All(requested) | Self::Only(requested)) = self else { return Ok(()) };
         if requested.iter().any(|it| is_sync_property(&it.name)) {
             let cursor = match req.files.changes(&req.path, ChangesOptions::default()).await {
@@ -56,7 +63,12 @@ impl PropSelection {
                 present => Some(present?.next),
             };
             let asking = requested.iter_mut().filter(|it| is_sync_property(&it.name));
-            asking.for_each(|requested| requested.cursor = cursor);
+            asking.for_each(|requested| requested.source = cursor.map(Source::Feed));
+        }
+        if requested.iter().any(|it| is_quota_property(&it.name)) {
+            let space = Space::of(req).await?;
+            let asking = requested.iter_mut().filter(|it| is_quota_property(&it.name));
+            asking.for_each(|requested| requested.source = space.map(Source::Quotas));
         }
         Ok(())
     }
@@ -93,7 +105,7 @@ impl PropSelection {
                 live.filter(|&live| live != LiveProperty::Checksums || is_included(live))
                     .for_each(|live| live.push(out, entry, base));
                 out.extend(dead.map(|dead| dead.xml.as_str()));
-                out.extend(included.iter().filter_map(|requested| requested.sync_element(entry)));
+                out.extend(included.iter().filter_map(|requested| requested.folder_element(entry)));
             }
             Self::Names => {
                 live.for_each(|live| live.push_element(out, |_| ()));
@@ -104,8 +116,8 @@ impl PropSelection {
                     match requested.live {
                         Some(live) if live.is_defined(entry) => live.push(out, entry, base),
                         Some(_) => {}
-                        None if requested.cursor.is_some() => {
-                            out.extend(requested.sync_element(entry))
+                        None if requested.source.is_some() => {
+                            out.extend(requested.folder_element(entry))
                         }
                         None => out.extend(requested.dead_element(entry)),
                     }
@@ -122,20 +134,22 @@ impl RequestedProperty {
         for name in xml::children(parent).map(xml::name_of) {
             if list.iter().all(|requested| requested.name != name) {
                 let (live, empty_element) = (LiveProperty::named(&name), xml::empty_element(&name));
-                list.push(Self { name, live, empty_element, cursor: None });
+                list.push(Self { name, live, empty_element, source: None });
             }
         }
         Ok(list)
     }
 
-    fn sync_element(&self, entry: &Entry) -> Option<String> {
-        let cursor = self.cursor.filter(|_| entry.directory)?;
-        Some(sync_property(&self.name, entry, cursor))
+    fn folder_element(&self, entry: &Entry) -> Option<String> {
+        match self.source.filter(|_| entry.directory)? {
+            Source::Feed(cursor) => Some(sync_property(&self.name, entry, cursor)),
+            Source::Quotas(space) => space.element(&self.name, entry),
+        }
     }
 
     fn is_defined(&self, entry: &Entry) -> bool {
-        if self.cursor.is_some() {
-            return entry.directory;
+        if self.source.is_some() {
+            return self.folder_element(entry).is_some();
         }
         self.live.map_or_else(|| self.dead_element(entry).is_some(), |live| live.is_defined(entry))
     }

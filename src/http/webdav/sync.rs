@@ -107,7 +107,7 @@ async fn build_report(req: &FileRequest, mut sync: SyncRequest) -> Result<String
     memory::ensure(BASE_MEMORY_BYTES).await?;
     let feed = read_feed(req, since).await?;
     let memory_bytes = BASE_MEMORY_BYTES + weight(&feed);
-    sync.selection.load_feed_cursor(req).await?;
+    sync.selection.load_sources(req).await?;
     let collection = req.files.stat(&req.path).await?;
     if !collection.directory {
         return Err(Error::new(ErrorKind::NotDirectory, "it is a file"));

@@ -15,6 +15,9 @@ fn classify(problem: &Problem) -> (StatusCode, &'static str) {
         (404, _) => return (status, "java.io.FileNotFoundException"),
         (501, _) => return (StatusCode::BAD_REQUEST, "java.lang.UnsupportedOperationException"),
         (503, _) => return (status, "org.apache.hadoop.ipc.RetriableException"),
+        (_, Some(ErrorKind::QuotaExceeded)) => {
+            return (status, "org.apache.hadoop.hdfs.protocol.QuotaExceededException");
+        }
         (408 | 500.., _) => return (status, "java.io.IOException"),
         (416, _) => "java.io.EOFException",
         (403, None | Some(ErrorKind::Denied)) => {

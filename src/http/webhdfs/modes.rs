@@ -128,7 +128,7 @@ pub(super) async fn store_mode(
         return Ok(());
     }
     let mut patch = mode_patch(mode);
-    patch.conditions.if_match = Some(Tags::OneOf(vec![entry.etag.clone()]));
+    patch.conditions.if_match = Some(Tags::OneOf(vec![entry.identity_tag()]));
     req.files.update(&req.path, patch).await.map(drop).or_else(|error| match error.kind() {
         // The write itself stands. Another has followed it, or the caller may only add files.
         ErrorKind::NotFound

@@ -49,31 +49,34 @@ pub(super) async fn of_file(HdfsRequest { req, access, .. }: &HdfsRequest) -> Ht
 }
 
 pub(super) async fn content_summary(hdfs: &HdfsRequest) -> HttpResult {
-    let Summary { files, directories, bytes } = totals(hdfs).await?;
+    let (Summary { files, directories, bytes }, [quota, space_quota]) = totals(hdfs).await?;
     reply(json!({ "ContentSummary": {
         "directoryCount": directories,
         "fileCount": files,
         "length": bytes,
         "spaceConsumed": bytes,
-        "quota": -1,
-        "spaceQuota": -1,
+        "quota": quota,
+        "spaceQuota": space_quota,
     }}))
 }
 
 pub(super) async fn quota_usage(hdfs: &HdfsRequest) -> HttpResult {
-    let Summary { files, directories, bytes } = totals(hdfs).await?;
+    let (Summary { files, directories, bytes }, [quota, space_quota]) = totals(hdfs).await?;
     reply(json!({ "QuotaUsage": {
         "fileAndDirectoryCount": files + directories,
         "spaceConsumed": bytes,
-        "quota": -1,
-        "spaceQuota": -1,
+        "quota": quota,
+        "spaceQuota": space_quota,
     }}))
 }
 
-/// Hadoop counts the folder itself too.
-async fn totals(HdfsRequest { req, .. }: &HdfsRequest) -> crate::Result<Summary> {
+/// With the quotas of files and of bytes. Hadoop counts the folder itself too.
+async fn totals(HdfsRequest { req, .. }: &HdfsRequest) -> crate::Result<(Summary, [i64; 2])> {
     let top = req.files.stat(&req.path).await?;
     let mut totals = req.files.summary(&req.path).await?;
     totals.directories += u64::from(top.directory);
-    Ok(totals)
+    let limit = |quota: Option<u64>| quota.map_or(-1, |it| it.try_into().unwrap_or(i64::MAX));
+    // Its quota of names takes in folders, which ours leaves free.
+    let names = top.rules.quota_files.map(|files| files.saturating_add(totals.directories));
+    Ok((totals, [names, top.rules.quota_bytes].map(limit)))
 }

@@ -59,8 +59,8 @@ async fn look(fs: &FileSystem, path: &Path, tree: bool) -> Result<Copy> {
     };
     let below = if tree { listing.entries.try_collect().await? } else { Vec::new() };
     let describe = |entry: Entry| {
-        let Entry { path, id, etag, attributes, .. } = entry;
-        (path.to_string(), format!("{id} {etag} {attributes:?}"))
+        let Entry { path, id, attributes, .. } = &entry;
+        (path.to_string(), format!("{id} {} {attributes:?}", entry.identity_tag()))
     };
     Ok(below.into_iter().chain([listing.folder]).map(describe).collect())
 }

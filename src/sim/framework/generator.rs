@@ -65,6 +65,7 @@ pub fn schedule(seed: u64) -> Schedule {
         tuning,
         fault_rates,
         serial_reads: random.rng.bool(),
+        has_rules: seed.is_multiple_of(3),
         dropped: None,
         follower: FollowerConfig {
             watched: if random.rarely(3) { random.folder() } else { Path::root() },

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::world::World;
+use super::{reports, world::World};
 use crate::{
-    Entry, ErrorKind, FileService, FileSystem, OpenOptions, Path, Result, Summary,
+    Entry, ErrorKind, FileService, FileSystem, OpenOptions, Path, Result, Rules, RulesPatch,
+    Summary,
     format::{
         Dentry, Header, NAMESPACE, ROOT, SHARDS, decode, is_feed_shard, is_upload_directory, shard,
     },
@@ -99,6 +100,9 @@ pub async fn totals(world: &World, fs: &FileSystem) -> Result<(), String> {
             return Err(format!("{id} miscounts its inline bytes: {partition:?}"));
         }
     }
+    // What the clean-up has just dropped is on its way up.
+    fs.0.ops.pusher.wait_for_flush().await;
+    reports::are_exact(world)?;
     let entries = walk(fs, &Path::root()).await.map_err(|error| format!("walk: {error}"))?;
     let summary = fs.summary(&Path::root()).await.map_err(|error| format!("summary: {error}"))?;
     let directories = entries.iter().filter(|entry| entry.directory).count() as u64;
@@ -121,6 +125,10 @@ pub async fn nothing_leaks(world: &World, fs: &FileSystem) -> Result<(), String>
     for entry in list(fs, &Path::root()).await.map_err(|error| format!("list: {error}"))? {
         let at = entry.path.to_string();
         purge(fs, &at).await.map_err(|error| format!("purging {at}: {error}"))?;
+    }
+    if fs.stat(&Path::root()).await.is_ok_and(|root| root.rules != Rules::default()) {
+        let cleared = testing::set_rules(fs, "/", RulesPatch::CLEAR).await;
+        cleared.map_err(|error| format!("clearing the rules: {error}"))?;
     }
     fs.close().await;
     let mut rounds = 0;

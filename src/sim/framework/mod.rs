@@ -7,6 +7,7 @@ pub mod command;
 pub mod follower;
 pub mod generator;
 pub mod invariants;
+pub mod reports;
 pub mod scenario;
 pub mod schedule;
 pub mod world;

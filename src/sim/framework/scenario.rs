@@ -87,6 +87,7 @@ impl Scenario {
             tuning: TINY,
             fault_rates: FaultRates::default(),
             serial_reads: self.serial_reads,
+            has_rules: false,
             dropped: self.dropped,
             replicas: vec![replica(Some((step, fault))), replica(None)],
             follower: FollowerConfig::default(),

@@ -14,7 +14,7 @@ use super::{
     world::{HOUR, Replica, World, simulate},
 };
 use crate::{
-    Path, Settings,
+    Path, RulesPatch, Settings,
     env::Safeguard,
     sim::{
         history::{Call, Operation, Outcome},
@@ -24,6 +24,7 @@ use crate::{
         Tuning,
         simulated::{Fault, FaultRates, MAX_LATENESS},
     },
+    testing,
 };
 
 #[derive(Clone, Debug)]
@@ -32,6 +33,8 @@ pub struct Schedule {
     pub tuning: Tuning,
     pub fault_rates: FaultRates,
     pub serial_reads: bool,
+    /// The root has rules that are never met, so that every write has to hold its room.
+    pub has_rules: bool,
     pub dropped: Option<Safeguard>,
     pub replicas: Vec<ReplicaConfig>,
     pub follower: FollowerConfig,
@@ -139,6 +142,12 @@ impl Schedule {
         let mut replicas = Vec::new();
         for config in &self.replicas {
             replicas.push(start(config).await);
+        }
+        if self.has_rules {
+            let expire_after = Some(Some(1000 * HOUR));
+            let rules =
+                RulesPatch { quota_bytes: Some(Some(1 << 20)), expire_after, ..<_>::default() };
+            testing::set_rules(&replicas[0], "/", rules).await.expect("nothing has gone wrong yet");
         }
         for command in &self.setup {
             clients.execute(command, &replicas[0], &self.replicas[0].settings).await;

@@ -8,8 +8,11 @@ mod quick {
     mod damage;
     mod expiry;
     mod feed;
+    mod quotas;
     mod random;
+    mod rules;
     mod sessions;
+    mod totals;
     mod undecodable;
 }
 
@@ -38,7 +41,7 @@ use super::framework::{
     world::{HOUR, Replica, TINY, World, no_history, simulate},
 };
 use crate::{
-    ErrorKind, FileService, FileSystem, Path, Result, Settings,
+    ErrorKind, FileService, FileSystem, Path, Result, RulesPatch, Settings,
     api::{ChangeFeed, Changes, ChangesOptions, Cursor, LockOptions, Locks},
     env::Safeguard,
     format::is_feed_shard,
@@ -78,6 +81,11 @@ fn in_damaged_world(dropped: Option<Safeguard>, test: impl AsyncFnOnce(&World) -
 fn at_each_step(stride: usize, test: impl AsyncFn(&World, u64) -> Result<bool>) -> usize {
     let was_injected = |&step: &u64| in_world(async |world| test(world, step).await);
     1 + (0..).step_by(stride).take_while(was_injected).count()
+}
+
+/// A replica that keeps versions for an hour.
+async fn start_keeping(world: &World, dropped: Option<Safeguard>) -> Replica {
+    world.start_without(dropped, &Settings { keep: HOUR, ..no_history(15 * MINUTE) }, 0).await
 }
 
 fn error_kind<T>(outcome: Result<T>) -> Option<ErrorKind> {

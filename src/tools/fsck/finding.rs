@@ -58,6 +58,8 @@ pub(super) enum Fix {
     RemoveExpiry(Key),
     /// Adds a job that brings a sweeper.
     ScheduleVisit,
+    /// Has a sweeper push the directory's report, with a serial above this one.
+    Push(u64),
     /// Adds a receipt that has a sweeper do this.
     AddFollowUp(FollowUp),
     /// Adds a job to this shard.

@@ -7,6 +7,7 @@ mod content;
 mod finding;
 mod ownership;
 mod partition_check;
+mod pushes;
 mod repair;
 mod report;
 mod store_check;

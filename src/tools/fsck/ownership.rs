@@ -11,11 +11,12 @@ use uuid::Uuid;
 use super::{
     finding::{Finding, Fix, SeenAt},
     partition_check::Role,
+    pushes::{self, ReportFacts},
     report::Kind,
 };
 use crate::{
     Result,
-    format::{Dentry, Header, History, Resource, decode},
+    format::{Dentry, FollowUp, Header, History, Resource, decode},
     store::Section,
     tools::common::Reader,
 };
@@ -42,6 +43,10 @@ pub(super) enum Violation {
     HalfErased,
     OrphanExtent,
     LostJob,
+    /// The folder has rules, and nothing applies them.
+    LostRules,
+    /// The folder's inode has a report with this serial, which is wrong and will stay so.
+    WrongReport(u64),
 }
 
 /// Each fact, with the partition that states it.
@@ -62,6 +67,7 @@ fn facts(partitions: &BTreeMap<Uuid, PartitionFacts>) -> impl Iterator<Item = (U
 
 pub(super) fn find_anomalies(
     partitions: &BTreeMap<Uuid, PartitionFacts>,
+    reports: &BTreeMap<Uuid, ReportFacts>,
     extents: &BTreeMap<Uuid, u32>,
 ) -> BTreeSet<Anomaly> {
     let mut sorted = Vec::with_capacity(partitions.values().map(|known| known.facts.len()).sum());
@@ -80,6 +86,10 @@ pub(super) fn find_anomalies(
             (!is_owned && count(&[Role::Directory, Role::Reference]) > 0, Violation::Unowned),
             (count(&[Role::HalfErased]) == about.len(), Violation::HalfErased),
             (count(&[Role::AwaitsJob]) == about.len(), Violation::LostJob),
+            (
+                count(&[Role::HasRules]) > 0 && count(&[Role::IndexesRules]) == 0,
+                Violation::LostRules,
+            ),
         ];
         found.extend(
             rules.into_iter().filter_map(|(applies, one)| applies.then_some(Anomaly(one, id))),
@@ -87,6 +97,9 @@ pub(super) fn find_anomalies(
     }
     let unknown = extents.keys().filter(|id| sorted.binary_search_by_key(id, |f| &f.0).is_err());
     found.extend(unknown.map(|&id| Anomaly(Violation::OrphanExtent, id)));
+
+    let wrong = pushes::find_wrong(reports).into_iter();
+    found.extend(wrong.map(|(id, serial)| Anomaly(Violation::WrongReport(serial), id)));
 
     let dentries = facts(partitions).filter(|fact| fact.1 == Role::OwnsDirectory);
     let mut parents: BTreeMap<_, _> = dentries.map(|(id, _, parent)| (id, parent)).collect();
@@ -145,6 +158,16 @@ pub(super) async fn explain(
             Violation::OrphanExtent => {
                 let detail = format!("no file or running upload has the content {id}");
                 vec![locate(id).finding(Kind::Leak, detail).fix(Fix::AdoptExtent(extents[&id]))]
+            }
+            Violation::LostRules => with(Role::HasRules)
+                .map(|at| {
+                    at.finding(Kind::StrandedWork, format!("nothing applies the rules of {id}"))
+                })
+                .map(|finding| finding.fix(Fix::AddFollowUp(FollowUp::ApplyRules(id))))
+                .collect(),
+            Violation::WrongReport(serial) => {
+                let detail = "the folder's entry does not have its totals";
+                vec![locate(id).finding(Kind::WrongTotals, detail).fix(Fix::Push(serial))]
             }
             Violation::LostJob => with(Role::AwaitsJob)
                 .map(|at| at.finding(Kind::StrandedWork, format!("job {id} is lost")))

@@ -14,6 +14,7 @@ use super::{
     finding::{Finding, Findings, MAX_LISTED},
     ownership::{Anomaly, PartitionFacts, Violation, explain, find_anomalies},
     partition_check::{PartitionCheck, Role},
+    pushes::ReportFacts,
     report::{Counts, Problem},
 };
 use crate::{
@@ -36,6 +37,8 @@ pub(super) struct StoreCheck {
     pub findings: Findings,
     pub doubts: Vec<Finding>,
     partitions: BTreeMap<Uuid, PartitionFacts>,
+    /// Of the partitions that say anything of reports.
+    reports: BTreeMap<Uuid, ReportFacts>,
     /// Each directory's parent and name, as last seen.
     backrefs: BTreeMap<Uuid, (Uuid, String)>,
 }
@@ -58,7 +61,7 @@ impl StoreCheck {
         checked.round(reader, Some(&checker), progress).await?;
         checked.doubts.extend(checked.findings.listed.extract_if(.., |found| found.is_doubt));
 
-        let mut unproven = find_anomalies(&checked.partitions, &extents);
+        let mut unproven = find_anomalies(&checked.partitions, &checked.reports, &extents);
         let (mut rounds, mut is_quiet) = (1, false);
         let is_orphan_extent = |anomaly: &Anomaly| anomaly.0 == Violation::OrphanExtent;
         let is_proven = |anomaly: &Anomaly, rounds, is_quiet| {
@@ -71,7 +74,7 @@ impl StoreCheck {
                 extents = reader.store.all_extents().await?;
             }
             is_quiet = !checked.round(reader, None, progress).await?;
-            unproven = &unproven & &find_anomalies(&checked.partitions, &extents);
+            unproven = &unproven & &find_anomalies(&checked.partitions, &checked.reports, &extents);
             rounds += 1;
         }
 
@@ -97,6 +100,7 @@ impl StoreCheck {
         let ids = reader.store.all_partitions().await?;
         let before = self.partitions.len();
         self.partitions.retain(|id, _| ids.contains(id));
+        self.reports.retain(|id, _| ids.contains(id));
         let mut changed = self.partitions.len() != before;
         progress.reset();
         progress.set_length(ids.len() as u64);
@@ -120,6 +124,7 @@ impl StoreCheck {
             let Some((id, version, check)) = reading else { continue };
             // The feed owns nothing, and even an idle server writes to it.
             changed |= !is_feed_shard(id);
+            self.reports.remove(&id);
             let facts = match check {
                 Some(check) => self.absorb(id, check, checker),
                 None => vec![(id, Role::HalfErased)],
@@ -136,6 +141,9 @@ impl StoreCheck {
         checker: Option<&ContentChecker>,
     ) -> Vec<(Uuid, Role)> {
         self.backrefs.extend(check.children.into_iter().map(|(child, name)| (child, (id, name))));
+        if check.reports.own.is_some() || !check.reports.due.is_empty() {
+            self.reports.insert(id, check.reports);
+        }
         if let Some(checker) = checker {
             self.counts += check.counts;
             self.findings.append(check.findings);

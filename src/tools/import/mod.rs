@@ -111,6 +111,8 @@ impl Importer {
             Ok(())
         };
         self.keyspace.paths().try_for_each_concurrent(PATHS_AT_ONCE, import).await?;
+        let redate = |(path, id): (String, _)| async move { self.redate_folder(&path, id).await };
+        self.keyspace.paths().try_for_each_concurrent(PATHS_AT_ONCE, redate).await?;
         self.progress.set_message("checking");
         if self.fingerprint_keyspace().await? != before {
             let message =
@@ -168,6 +170,22 @@ impl Importer {
         self.complete(&entry, attributes).await?;
         self.summary.lock().directories += u64::from(!path.is_root());
         Ok(())
+    }
+
+    /// A folder's time has moved with each entry that came after its own row.
+    async fn redate_folder(&self, spelling: &str, id: Option<Uuid>) -> Result<()> {
+        self.progress.tick();
+        let (Ok(path), Some(id)) = (spelling.parse::<Path>(), id) else { return Ok(()) };
+        let Some(row) = self.keyspace.file(id).await?.filter(is_folder) else { return Ok(()) };
+        let plain = plain_spelling(&path);
+        if plain != spelling && self.keyspace.file_at(&plain).await?.is_some() {
+            return Ok(());
+        }
+        // What is wrong with it has been reported.
+        match (self.find(&path).await?.filter(|entry| entry.directory), Attributes::of(&row)) {
+            (Some(entry), Ok(attributes)) => self.complete(&entry, &attributes).await,
+            _ => Ok(()),
+        }
     }
 
     async fn import_file(&self, path: &Path, row: FileRow, attributes: &Attributes) -> Result<()> {

@@ -147,6 +147,11 @@ pub async fn verify_content(store: Store) {
     let servers = Servers::start(store, &[]).await;
     servers.delete("/?purge").await.expect(204);
     let site = servers.at("");
+    let exact = site.json("/?summary").await;
+    let [files, directories, bytes] =
+        ["files", "directories", "bytes"].map(|it| exact[it].as_u64().unwrap());
+    site.holds("/", [files, directories, bytes, ("first".len() + "deleted".len() + 70_000) as u64])
+        .await;
     let names = "appended bare café empty inline link locked secrets shared";
     assert_eq!(site.names("/").await.join(" "), names);
     let secrets = site.json("/secrets").await;

@@ -4,6 +4,7 @@ mod clients;
 mod content;
 mod modes;
 mod port;
+mod quotas;
 mod tree;
 
 use reqwest::Body;
@@ -12,7 +13,14 @@ use serde_json::Value;
 use crate::harness::{Case, Reply, Request, Site};
 
 pub fn cases() -> Vec<Case> {
-    let groups = [clients::cases(), content::cases(), modes::cases(), port::cases(), tree::cases()];
+    let groups = [
+        clients::cases(),
+        content::cases(),
+        modes::cases(),
+        port::cases(),
+        quotas::cases(),
+        tree::cases(),
+    ];
     groups.into_iter().flatten().collect()
 }
 

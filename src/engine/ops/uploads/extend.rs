@@ -15,7 +15,7 @@ use crate::{
     engine::{
         commit::Abort,
         content::{Hashers, Incoming, resume_sha256},
-        ops::Ops,
+        ops::{Ops, room::Room},
         tree::{Location, edit},
         txn::claims,
     },
@@ -35,6 +35,14 @@ pub(crate) async fn extend(
     let end = offset.saturating_add(expected.size.unwrap_or(0));
     ops.contents.size_limit(0).check(end.max(length.unwrap_or(0)))?;
     require_within(upload.state.length.or(length), end)?;
+    // An upload that has begun with its length has been let in, and is judged again as it ends.
+    let body = match upload.state.length {
+        Some(_) => body,
+        None => {
+            let rest = length.map(|length| length - offset).or(expected.size);
+            Room::for_body(ops, &upload.state.path, offset, rest, body).await?
+        }
+    };
     if let Some(length) = length.filter(|_| length != upload.state.length) {
         upload = ops.retry_on_conflict(|| fix_length(ops, &at, offset, length)).await?;
     }

@@ -75,19 +75,21 @@ async fn verify_digests(ops: &Ops, source: &Location, upload: &StagedUpload) -> 
 
 async fn publish(ops: &Ops, source: &Location, file: Arc<NewFile>) -> Result<StagedUpload, Abort> {
     let (at, checks) = create::prepare(ops, &file).await?;
-    let (at, retention) = (&at, ops.retention);
+    let (meter, retention) = (ops.meter(&at), ops.retention_at(&at));
+    let metered = &meter;
     let steps = |claim_ref: ClaimRef| async move {
         let (whole, published) = freeze(ops, source, claim_ref).await?;
         let content = whole.inode.content.ok_or_else(Upload::missing)?;
-        let decision =
-            edit::dentry_and_rows(&ops.committer, at, [claim_ref.key()], move |draft, at| {
-                let epoch = decide(draft, claim_ref)?;
-                file.put(draft, at, &checks, &content, &Bytes::new(), retention)?;
-                Ok(epoch)
-            });
+        let decision = metered.edit([claim_ref.key()], move |draft, at| {
+            let epoch = decide(draft, claim_ref)?;
+            file.put(draft, at, &checks, &content, &Bytes::new(), retention)?;
+            Ok(epoch)
+        });
         Ok(Decided(published, decision.await?))
     };
-    ops.transactions.run(&at.dir, txn_on(&[source]), steps).await
+    let published = ops.transactions.run(&at.dir, txn_on(&[source]), steps).await?;
+    meter.finish().await;
+    Ok(published)
 }
 
 /// Writes the upload's intent, and returns it as it is and as it will be.

@@ -12,6 +12,7 @@ pub(crate) use self::{extend::extend, finish::finish, staged::expire};
 use super::{
     Ops,
     create::{self, NewFile},
+    room::Room,
 };
 use crate::{
     Error, ErrorKind, Path, Result,
@@ -24,7 +25,7 @@ use crate::{
         content::empty_content,
         tree::{Location, edit, inodes},
     },
-    format::{Inode, StoredUpload, UPLOAD_DIRECTORIES, encode},
+    format::{Inode, StoredUpload, UPLOAD_DIRECTORIES, Usage, encode},
 };
 
 /// Each directory takes its part of a caller's uploads, which its own commits then enforce.
@@ -63,6 +64,7 @@ pub(crate) async fn begin(
         return Err(Error::new(ErrorKind::TooLarge, limit));
     }
     ops.retry_on_conflict(|| create::precheck(ops, &file)).await?;
+    Room::require(ops, path, Usage::of_file(length.unwrap_or(0))).await?;
 
     let (first, span) = (ops.committer.env.id().as_u128(), ops.upload_expiry);
     for step in 0..UPLOAD_DIRECTORIES {

@@ -9,13 +9,14 @@ use super::Visit;
 use crate::{
     Error, Result,
     engine::{
+        ops::rules,
         references,
         sweep::damage::{report_damage, set_aside},
         tree::edit,
         txn::conflicts::Conflicts,
     },
     env::{Millis, Safeguard, millis},
-    format::{Dentry, FollowUp, Receipt, Resource, decode, sortable, split_sortable},
+    format::{Dentry, FollowUp, ROOT, Receipt, Resource, decode, sortable, split_sortable},
     store::{ReadLevel, Scan, Section},
 };
 
@@ -120,11 +121,13 @@ async fn follow_up_one(visit: &Visit<'_>, follow_up: FollowUp) -> Result<Vec<Uui
             Resource::Directory(child) => edit::schedule_purge(committer, child, purged).await?,
             Resource::Nothing | Resource::Inline(_) => {}
         },
+        FollowUp::Push(folder) => Box::pin(pass.sweeper.ops.pusher.push([folder], ROOT)).await?,
+        FollowUp::ApplyRules(folder) => rules::index::note(committer, folder).await?,
         FollowUp::ResolveIntent { name, claim_ref } => {
             let key = Section::Entries.key(&name);
             let row = committer.store.row(directory, key, ReadLevel::Serial).await?;
             if Dentry::of(row)?.intent.is_some_and(|intent| intent.claim_ref == claim_ref) {
-                let conflicts = Conflicts::new(committer, &pass.sweeper.resolver);
+                let conflicts = Conflicts::new(committer, &pass.sweeper.ops.resolver);
                 conflicts.clear_intent(directory, &name, claim_ref).await?;
                 committer.note_progress();
             }

@@ -3,16 +3,16 @@
 mod journal;
 mod purge;
 
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::Duration,
-};
+use std::sync::{Arc, atomic::Ordering};
 
 use futures_util::{TryStreamExt, future::try_join_all};
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::{damage::report_damage, pass::Pass};
+use super::{
+    damage::report_damage,
+    pass::{Pass, TIME_SLICE},
+};
 use crate::{
     Error, Result,
     engine::{
@@ -21,14 +21,12 @@ use crate::{
         tree::history,
         txn::claims::{self, MIN_SILENCE},
     },
-    env::{Millis, millis},
-    format::{Claim, ClaimRef, Header, Task, decode, is_upload_directory, split_sortable},
+    env::{Millis, Safeguard, millis},
+    format::{Claim, ClaimRef, Header, ROOT, Task, decode, is_upload_directory, split_sortable},
     store::{ReadLevel, Scan, Section},
 };
 
 const PAGE: usize = 64;
-/// A background visit ends after this long and files another, so that it stays within its lease.
-const TIME_SLICE: Duration = Duration::from_secs(20);
 
 struct Visit<'a> {
     pass: &'a Pass<'a>,
@@ -101,6 +99,15 @@ impl Visit<'_> {
         }
         if header.rows(Section::Expiry) > 0 {
             self.expire_history().await?;
+        }
+        self.push().await
+    }
+
+    /// The job stays until this is done, which is what makes totals exact after any crash.
+    async fn push(&self) -> Result<()> {
+        if Safeguard::PushBackstop.is_on(&*self.committer.env) {
+            let push = self.pass.sweeper.ops.pusher.push([self.directory], ROOT);
+            self.step(Box::pin(push)).await?;
         }
         Ok(())
     }

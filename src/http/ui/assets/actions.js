@@ -3,7 +3,7 @@
 import { describe, each } from "./batches.js";
 import { ask } from "./dialogs.js";
 import { make, site } from "./dom.js";
-import { change, Doubt, holdSame, look, occupant, versionsOf } from "./lookups.js";
+import { change, Doubt, holdSame, keeping, look, occupant, versionsOf } from "./lookups.js";
 import { refresh } from "./navigation.js";
 import { requireNoUploads } from "./queue.js";
 import { Failure, ifAt, ifMatch, join, Outdated, parentOf, send, splitName, urlOf } from "./requests.js";
@@ -111,7 +111,7 @@ function confirmDelete(items, end = " for good?", warning = "This cannot be undo
 /** @param {Item[]} items */
 export async function remove(items) {
   if (!items.length) return;
-  const { keepsHistory } = site();
+  const { keepsHistory } = await keeping(items[0].path);
   if (!keepsHistory && !(await confirmDelete(items))) return;
   // Only the top of a grant can be changed and yet not renamed.
   if (keepsHistory && items.some(({ isFolder, offers }) => isFolder && !offers.has("rename"))) {

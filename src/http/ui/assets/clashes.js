@@ -1,8 +1,9 @@
 // The question about a name that is taken.
 
 import { ask, Cancelled } from "./dialogs.js";
-import { make, quoted, site } from "./dom.js";
+import { make, quoted } from "./dom.js";
 import { size, time } from "./format.js";
+import { keeping } from "./lookups.js";
 import { isWithin, parentOf, titleOf } from "./requests.js";
 
 /**
@@ -59,10 +60,10 @@ export class Clashes {
    */
   async #ask(there, coming, answers) {
     const all = make("input", { type: "checkbox" });
-    const keeping = there.size ? "Replacing it keeps it as an earlier version." : "It is empty, and is not kept if you replace it.";
-    const replacing = site().keepsVersions ? keeping : "Replacing it cannot be undone.";
+    const kept = there.size ? "Replacing it keeps it as an earlier version." : "It is empty, and is not kept if you replace it.";
+    const replacing = answers.includes("Replace") && ((await keeping(there.path)).keepsVersions ? kept : "Replacing it cannot be undone.");
     const merging = "Merging puts all that both hold in one folder, and asks about each name that is taken.";
-    const note = answers.includes("Merge") ? merging : answers.includes("Replace") && replacing;
+    const note = answers.includes("Merge") ? merging : replacing;
     const answer = await ask({
       title: ["This name is taken"],
       content: [

@@ -1,5 +1,6 @@
 // Looking at what is there: before a change, and after one whose answer was lost.
 
+import { find, site } from "./dom.js";
 import { Failure, join, nameOf, numbered, parentOf, persist, send, urlOf } from "./requests.js";
 
 /**
@@ -20,7 +21,17 @@ export class Doubt extends Error {
  * @returns {Entry}
  */
 function entryOf(json) {
-  return { ...json, isFolder: json.directory, etag: json.etag.slice(1, -1) };
+  return { ...json, isFolder: json.directory, etag: (json.directory && json.etag !== '""' && json.id) || json.etag.slice(1, -1) };
+}
+
+/**
+ * What is kept of that which leaves a path. A folder's rules can differ from the page's.
+ * @param {string} path
+ */
+export async function keeping(path) {
+  if ([path, parentOf(path)].includes(find("#subject")?.dataset.path ?? "")) return site();
+  const { keep, keep_versions: versions } = (await send("GET", `${urlOf(path)}?rules`)).response;
+  return { keepsHistory: keep !== "0s", keepsVersions: keep !== "0s" && versions > 0 };
 }
 
 /** @param {unknown} error */

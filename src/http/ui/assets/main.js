@@ -14,6 +14,7 @@ import { followed, go, refresh, watchNavigation } from "./navigation.js";
 import { watchPreviews } from "./previews.js";
 import { isUploading } from "./queue.js";
 import { Failure, urlOf } from "./requests.js";
+import { setRules } from "./rules.js";
 import { watchSearches } from "./search.js";
 import { revoke, share } from "./sharing.js";
 import { FILE_LINKS, view } from "./viewer.js";
@@ -31,6 +32,7 @@ const ACTIONS = {
   move: async () => transferAll("MOVE", await selectedEntries()),
   purge,
   revoke,
+  rules: setRules,
   share,
   upload: (_, button) =>
     menu(button, [

@@ -154,7 +154,7 @@ export function ifMatch({ etag }) {
 }
 
 /**
- * The same of another path. A folder keeps its ETag for life, so that tells it from others of its name.
+ * The same of another path. A folder's tag is its id, which holds whatever is below it.
  * @param {{path: string, etag?: string}} [seen]
  * @returns {Record<string, string>}
  */

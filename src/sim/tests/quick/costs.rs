@@ -6,14 +6,14 @@ const ANNOUNCING: Duration = Duration::from_millis(450);
 
 /// Each runs in a folder that this replica has lately written to, after those before it. A chunk has
 /// four bytes. The settings are the defaults. The counts include the clean-up and the announcing that
-/// follow at once, but for the calls on the feed's own shards.
+/// follow at once, but for the calls on the feed's own shards. `totals` counts the pushes.
 const COSTS: &[(&str, &str)] = &[
     ("stat small", "2 read"),
     ("stat missing", "2 read"),
     ("get small", "3 read"),
     ("get small", "2 read"),
     ("get large", "10 chunk, 2 read"),
-    ("list sub", "4 read, 1 scan, 1 serial"),
+    ("list sub", "5 read, 1 scan, 1 serial"),
     ("put new 2", "1 commit, 3 read"),
     ("put new 3", "1 commit, 3 read"),
     ("put long 40", "10 chunk, 2 commit, 7 read, 1 seed"),
@@ -24,8 +24,8 @@ const COSTS: &[(&str, &str)] = &[
     ("copy large double", "3 commit, 8 read"),
     ("delete twin", "1 commit, 3 read"),
     ("mkdir fresh", "1 commit, 3 read, 1 seed"),
-    ("put fresh/first 2", "2 commit, 6 read"),
-    ("move sub fresh/sub", "8 commit, 22 read, 8 scan"),
+    ("put fresh/first 2", "2 commit, 7 read"),
+    ("move sub fresh/sub", "8 commit, 23 read, 8 scan"),
     ("delete fresh", "5 commit, 12 read, 8 scan"),
     ("lock small", "2 commit, 10 read"),
 ];
@@ -57,7 +57,10 @@ async fn ask(fs: &FileSystem, folder: &str, request: &str) -> Result<()> {
 fn costs(depth: usize, files_below: usize, serial_reads: bool) -> Vec<(&'static str, String)> {
     in_world(async |world| {
         let settings = Settings { serial_reads, keep: HOUR, ..Settings::default() };
-        let (fs, folder) = (&world.start_with(&settings, 0).await, "/a".repeat(depth));
+        let (fs, folder) = (
+            &world.start_without(Some(Safeguard::Pushing), &settings, 0).await,
+            "/a".repeat(depth),
+        );
         mkdirs(fs, &format!("{folder}/sub")).await?;
         put(fs, &format!("{folder}/small"), "s").await?;
         put(fs, &format!("{folder}/large"), [7; 40]).await?;

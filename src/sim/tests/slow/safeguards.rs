@@ -45,3 +45,9 @@ fn dropping_the_backstop_is_caught() {
 fn believing_a_quorum_that_found_nothing_is_caught() {
     assert!((0..4).all(|seed| unrepaired::run(seed, Some(Safeguard::AllCopies)).is_err()));
 }
+
+#[test]
+fn dropping_the_sweepers_push_is_caught() {
+    let scenario = Scenario::new("mkdir /a", "put /a/a 2", "").with(&[Crash]);
+    assert_missed(Safeguard::PushBackstop, scenario, "the totals of");
+}

@@ -11,6 +11,7 @@ use uuid::Uuid;
 use super::{
     content::{ContentChecker, InodeRow},
     finding::{Findings, SeenAt},
+    pushes::ReportFacts,
     report::{Counts, Kind},
 };
 use crate::{
@@ -37,6 +38,7 @@ const SECTIONS: [Section; Section::ALL.len()] = [
     Section::Shares,
     Section::Roster,
     Section::Sessions,
+    Section::Rules,
     Section::Work,
     Section::Names,
 ];
@@ -72,6 +74,10 @@ pub(super) enum Role {
     HasJob,
     /// It waits for this job.
     AwaitsJob,
+    /// It has the inode of this folder, which has rules.
+    HasRules,
+    /// It has this folder's row in the index of rules, or work that will make one.
+    IndexesRules,
 }
 
 #[derive(Default)]
@@ -82,6 +88,7 @@ pub(super) struct PartitionCheck {
     pub facts: Vec<(Uuid, Role)>,
     /// The directories that it owns, with their names.
     pub children: Vec<(Uuid, String)>,
+    pub reports: ReportFacts,
     pub counts: Counts,
     /// For a record, the number of chunks in its own extent.
     pub own_chunks: Option<u32>,
@@ -106,6 +113,7 @@ pub(super) struct PartitionCheck {
     hints: BTreeSet<String>,
     expiring_shares: BTreeSet<Uuid>,
     signed_in: BTreeSet<Uuid>,
+    ruled: BTreeSet<Uuid>,
 }
 
 struct WantedInline {

@@ -6,15 +6,15 @@ use uuid::Uuid;
 
 use super::{PartitionCheck, Role, WantedInline};
 use crate::{
-    Error, Result,
+    Error, Result, Rules,
     api::Incarnation,
     format::{
         Claim, Dentry, FollowUp, History, Inline, Inode, Job, LockHint, NAMESPACE, Purpose,
-        Receipt, ReferenceState, Resource, StoredShare, Task, UserSessions, decode, expiry_key,
-        split_sortable,
+        Receipt, ReferenceState, Resource, RuledFolder, StoredShare, Task, UserSessions, decode,
+        expiry_key, split_sortable,
     },
     store::{Key, Section},
-    tools::fsck::{content::InodeRow, finding::Fix, report::Kind},
+    tools::fsck::{content::InodeRow, finding::Fix, pushes::ReportMark, report::Kind},
 };
 
 impl PartitionCheck {
@@ -39,6 +39,7 @@ impl PartitionCheck {
             }),
             Section::Roster => id(name).and(decode::<Incarnation>(value)).map(drop),
             Section::Sessions => self.sessions(name, value),
+            Section::Rules => self.ruled_folder(name, value),
             Section::Work => self.job(name, value),
             Section::Names => self.name_index(value),
         };
@@ -55,6 +56,7 @@ impl PartitionCheck {
 
     fn dentry(&mut self, name: &str, Dentry { inode, intent }: Dentry) {
         let role = if intent.is_some() { Role::MayOwn } else { Role::Owns };
+        self.totals.intents += u64::from(intent.is_some());
         if let Some(intent) = intent {
             self.intents.insert(name.to_owned(), intent.claim_ref);
             if let Some(inode) = intent.then {
@@ -67,6 +69,8 @@ impl PartitionCheck {
         self.totals.files += u64::from(!inode.is_directory());
         self.totals.directories += u64::from(inode.is_directory());
         self.totals.bytes = self.totals.bytes.saturating_add(inode.size());
+        inode.report.iter().for_each(|it| self.totals.rollup.count_folder(it, u64::saturating_add));
+        self.add_folder_facts(&inode);
         let sha256 = inode.content.as_ref().map(|content| content.sha256);
         self.add_resource(name, inode.resource(), role, sha256);
         if role == Role::Owns {
@@ -77,10 +81,31 @@ impl PartitionCheck {
         }
     }
 
+    fn add_folder_facts(&mut self, inode: &Inode) {
+        if !inode.is_directory() || self.header.is_purging() {
+            return;
+        }
+        if Rules::from(inode.rules()) != Rules::default() {
+            self.facts.push((inode.id, Role::HasRules));
+        }
+        if self.location.partition != NAMESPACE {
+            self.reports.held.push((inode.id, inode.report.as_deref().map(ReportMark::of)));
+        }
+    }
+
+    fn ruled_folder(&mut self, row: &str, value: &[u8]) -> Result<()> {
+        let folder = id(row)?;
+        decode::<RuledFolder>(value)?;
+        self.facts.push((folder, Role::IndexesRules));
+        self.ruled.insert(folder);
+        Ok(())
+    }
+
     fn history(&mut self, name: &str, history: History) {
         self.expiries.insert(expiry_key(history.filed, name).name);
         for version in history.versions {
             self.counts.versions += 1;
+            self.totals.rollup.count_version(version.bytes, u64::saturating_add);
             self.add_resource(name, version.resource, Role::Owns, None);
             self.pasts.insert(version.id, (name.to_owned(), version.resource));
         }
@@ -95,6 +120,7 @@ impl PartitionCheck {
                 {
                     wanted.sha256 = inode.content.as_ref().map(|content| content.sha256);
                 }
+                self.add_folder_facts(&inode);
                 self.follow(&name, Section::Past.key(row), inode);
             }
             Some(_) => return Err(Error::corrupt("it disagrees with the name's history")),
@@ -160,6 +186,8 @@ impl PartitionCheck {
                     self.intents.remove(&name);
                 }
                 FollowUp::ResolveIntent { .. } => {}
+                FollowUp::Push(folder) => self.reports.due.push(folder),
+                FollowUp::ApplyRules(folder) => self.facts.push((folder, Role::IndexesRules)),
             }
         }
         Ok(())
@@ -196,6 +224,7 @@ impl PartitionCheck {
             Task::Release(reference) => self.add_fact(Resource::Content(reference), Role::Releases),
             Task::ExpireShare(id) => _ = self.expiring_shares.remove(&id),
             Task::ExpireSessions(user) => _ = self.signed_in.remove(&user),
+            Task::ApplyRules(folder) => _ = self.ruled.remove(&folder),
             Task::ExpireHint(hint) => _ = self.hints.remove(&hint),
         }
         Ok(())

@@ -5,11 +5,11 @@ use std::mem::take;
 use super::{PartitionCheck, Role};
 use crate::{
     format::{
-        DirectoryHeader, FollowUp, Header, NAMESPACE, Resource, Task, is_founding,
+        DirectoryHeader, FollowUp, Header, NAMESPACE, Resource, Rollup, Task, is_founding,
         is_upload_directory, split_sortable,
     },
     store::Section,
-    tools::fsck::{finding::Fix, report::Kind},
+    tools::fsck::{finding::Fix, pushes::ReportMark, report::Kind},
 };
 
 impl PartitionCheck {
@@ -70,6 +70,7 @@ impl PartitionCheck {
         }
         // Every field is named, so that a new one cannot be reset unnoticed.
         let DirectoryHeader { files, directories, bytes, inline_bytes, .. } = self.totals;
+        let Rollup { below, folders, versions, .. } = self.totals.rollup;
         header.directory = DirectoryHeader {
             files,
             directories,
@@ -79,6 +80,9 @@ impl PartitionCheck {
             removals: self.totals.removals,
             index: self.totals.index.clone(),
             append_queue: self.totals.append_queue.clone(),
+            intents: self.totals.intents,
+            rollup: Rollup { below, folders, versions, ..header.directory.rollup },
+            holds: header.directory.holds,
             backref: header.directory.backref,
             seal: header.directory.seal,
             vacated_names: header.directory.vacated_names,
@@ -128,6 +132,11 @@ impl PartitionCheck {
             let finding = at.finding(Kind::StrandedWork, detail);
             found.push(finding.fix(Fix::AddJob(Task::ExpireSessions(user))));
         }
+        for folder in take(&mut self.ruled) {
+            let finding =
+                at.finding(Kind::StrandedWork, format!("nothing applies the rules of {folder}"));
+            found.push(finding.fix(Fix::AddJob(Task::ApplyRules(folder))));
+        }
         let has_work = self.header.is_purging()
             || [Section::Journal, Section::Claims, Section::Expiry]
                 .iter()
@@ -155,6 +164,8 @@ impl PartitionCheck {
             self.counts.uploads = self.totals.files;
         } else if !self.header.is_purging() && id != NAMESPACE {
             self.facts.extend((!is_founding(id)).then_some((id, Role::Directory)));
+            self.reports.own = Some(ReportMark::of(&self.header.report()));
+            self.reports.due.extend(self.header.visit.map(|_| id));
             self.counts.files = self.totals.files;
             self.counts.directories = self.totals.directories;
         }
@@ -163,12 +174,19 @@ impl PartitionCheck {
 
 fn counts_of(header: &Header) -> Vec<(String, u64)> {
     let DirectoryHeader { files, directories, bytes, inline_bytes, .. } = header.directory;
+    let Rollup { below, folders, versions, .. } = header.directory.rollup;
     let record = header.record.as_ref();
     let totals = [
         ("files", files),
         ("directories", directories),
         ("bytes", bytes),
         ("inline bytes", inline_bytes),
+        ("files further down", below.files),
+        ("directories further down", below.directories),
+        ("bytes further down", below.bytes),
+        ("bytes of history", below.history_bytes),
+        ("counted folders", folders),
+        ("counted versions", versions),
         ("unfinished uploads", header.directory.unfinished.values().sum()),
         ("as the last receipt", header.journal.last.max(header.journal.trimmed)),
         ("holders", record.map_or(0, |record| record.holders)),

@@ -6,7 +6,7 @@ use uuid::Uuid;
 use crate::{
     Result,
     env::{Env, System},
-    format::{Dentry, Header, Inode, Job, Millis, Task, decode, encode},
+    format::{Dentry, Header, Inode, Job, Millis, Report, Task, decode, encode, has_report},
     store::{Commit, CommitOutcome, Key, Row, Section},
     tools::common::Reader,
 };
@@ -17,6 +17,7 @@ pub(super) struct Edit {
     /// The default, if the stored one is damaged.
     pub header: Header,
     pub header_is_damaged: bool,
+    reported: Report,
     read: Vec<(Key, Option<Bytes>)>,
     pub writes: Vec<(Key, Option<Row>)>,
 }
@@ -25,11 +26,12 @@ impl Edit {
     /// `None` if the partition is missing.
     pub async fn begin(reader: &Reader, partition: Uuid, keys: &[Key]) -> Result<Option<Self>> {
         Ok(reader.read_serial(partition, keys).await?.map(|snapshot| {
-            let header = decode(&snapshot.header);
+            let header = decode::<Header>(&snapshot.header);
             Self {
                 partition,
                 version: snapshot.version,
                 header_is_damaged: header.is_err(),
+                reported: header.as_ref().map(Header::report).unwrap_or_default(),
                 header: header.unwrap_or_default(),
                 read: keys.iter().cloned().zip(snapshot.rows).collect(),
                 writes: Vec::new(),
@@ -87,7 +89,13 @@ impl Edit {
         if self.header_is_damaged {
             return Ok(false);
         }
-        let Self { partition, version, mut header, writes, .. } = self;
+        let Self { partition, version, mut header, writes, reported, .. } = self;
+        let changes_entries = writes.iter().any(|(key, _)| key.section == Section::Entries);
+        if has_report(partition) && (changes_entries || header.report() != reported) {
+            // The next pass finds that the parent is behind, and has it told.
+            let rollup = &mut header.directory.rollup;
+            (rollup.serial, rollup.tag) = (rollup.serial.saturating_add(1), fastrand::u64(..));
+        }
         if writes.iter().any(|(key, _)| matches!(key.section, Section::Entries | Section::Names)) {
             header.directory.index = None;
         }

@@ -134,6 +134,11 @@ impl Repairer<'_> {
             }
             Fix::RemoveExpiry(key) => edit.remove(key.clone()),
             Fix::ScheduleVisit => return self.schedule_visit(edit).await,
+            Fix::Push(held) => {
+                let serial = &mut edit.header.directory.rollup.serial;
+                *serial = held.saturating_add(1).max(*serial);
+                return self.schedule_visit(edit).await;
+            }
             Fix::AddFollowUp(follow_up) => {
                 let follow_ups = vec![follow_up.clone()];
                 let receipt =
@@ -147,7 +152,8 @@ impl Repairer<'_> {
             Fix::RemoveDentry => edit.set_inode(name, None),
             Fix::ReplaceDirectory => {
                 let Some(inode) = edit.inode(name) else { return Ok(false) };
-                edit.set_inode(name, Some(Inode { id: Uuid::new_v4(), ..inode }));
+                let report = Some(Box::default());
+                edit.set_inode(name, Some(Inode { id: Uuid::new_v4(), report, ..inode }));
             }
             Fix::AssignNewId => {
                 let Some(inode) = edit.inode(name) else { return Ok(false) };
@@ -249,6 +255,7 @@ fn drop_version(edit: &mut Edit, name: &str, version: Uuid) -> Option<()> {
     let mut history: History = decode(&edit.row(&key)?).ok()?;
     let dropped = history.versions.extract_if(.., |it| it.id == version).next()?;
     edit.remove(dropped.key());
+    edit.header.directory.rollup.count_version(dropped.bytes, u64::saturating_sub);
     if history.versions.is_empty() {
         edit.remove(expiry_key(history.filed, name));
         edit.remove(key);

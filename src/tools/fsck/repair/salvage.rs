@@ -151,13 +151,14 @@ impl Repairer<'_> {
 
 fn new_inode(name: &str) -> Inode {
     let (id, etag, name) = (Uuid::new_v4(), fastrand::u64(..), name.to_owned());
-    let now = now().cast_signed();
-    Inode { id, name, etag, created: now, modified: now, ..Inode::default() }
+    let (changed, now, report) = (now(), now().cast_signed(), Some(Box::default()));
+    Inode { id, name, etag, created: now, modified: now, changed, report, ..Inode::default() }
 }
 
 fn file(name: &str, size: u64, sha256: impl Into<[u8; 32]>, layout: Layout) -> Inode {
     Inode {
         content: Some(Content { size, sha256: sha256.into(), legacy: None, layout }),
+        report: None,
         ..new_inode(name)
     }
 }

@@ -6,9 +6,10 @@ use uuid::Uuid;
 
 use super::*;
 use crate::{
+    RulesPatch,
     format::{
-        ClaimRef, Dentry, Disposal, Intent, LockHint, NAMESPACE, ReferenceState, Resource, SHARDS,
-        chunk_checksum, encode, shard,
+        ClaimRef, Dentry, Disposal, Intent, LockHint, NAMESPACE, ReferenceState, Resource,
+        RuledFolder, SHARDS, chunk_checksum, encode, shard,
     },
     store::Chunk,
     tools::fsck::report::Kind::{self, *},
@@ -17,6 +18,9 @@ use crate::{
 /// The damage, a problem that it must cause, and the file that a repair cannot make whole.
 const CASES: &[(&str, Kind, Option<&str>, Option<&str>)] = &[
     ("totals", WrongTotals, Some("/t"), None),
+    ("totals further down", WrongTotals, Some("/t"), None),
+    ("report", WrongTotals, Some("/t/sub"), None),
+    ("rules unlisted", StrandedWork, None, None),
     ("row count", WrongTotals, Some("/t"), None),
     ("holder count", WrongTotals, None, None),
     ("header", DamagedRow, Some("/t/sub"), None),
@@ -66,6 +70,11 @@ pub(super) async fn run(fx: Fixture) {
         let fx = Fixture::on(fx.store.clone()).await;
         fx.files.collect_garbage().await.unwrap();
         assert!(contents.is_subset(&readable(&fx).await), "content was lost: {report}");
+        let (root, exact) = (
+            tree(&fx.files, "/").await.unwrap().unwrap(),
+            fx.files.summary(&path("/")).await.unwrap(),
+        );
+        assert_eq!(root[..3], [exact.files, exact.directories, exact.bytes], "{report}");
 
         if damage == "record gone" {
             purge(&fx.files, "/t").await.unwrap();
@@ -118,6 +127,22 @@ async fn plant(fx: &Fixture, damage: &str, contents: &mut Contents) {
     let log = [large(2), large(3)].concat();
     match damage {
         "totals" => fx.amend(top, |header| header.directory.bytes += 1).await,
+        "totals further down" => {
+            fx.amend(top, |header| header.directory.rollup.below.files += 1).await
+        }
+        // The parent's header agrees with it, so only the folder's own can tell.
+        "report" => {
+            let mut inode = fx.inode(top, "sub").await;
+            inode.report.as_mut().unwrap().tree.bytes += 1;
+            fx.set_inode(top, "sub", inode).await;
+            fx.amend(top, |header| header.directory.rollup.below.bytes += 1).await;
+        }
+        "rules unlisted" => {
+            let rules = RulesPatch { quota_files: Some(Some(9)), ..RulesPatch::default() };
+            set_rules(&fx.files, "/t", rules).await.unwrap();
+            fx.files.collect_garbage().await.unwrap();
+            fx.clear(RuledFolder::shard(), Section::Rules).await;
+        }
         "row count" => {
             fx.amend(top, |header| _ = header.row_counts.remove(&Section::History)).await
         }

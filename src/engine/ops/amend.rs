@@ -1,0 +1,49 @@
+//! Changing an inode in place.
+
+use super::Ops;
+use crate::{
+    Result,
+    engine::{
+        commit::{Abort, Draft},
+        tree::{Location, dentries},
+        txn::txn_on,
+    },
+    format::{Disposal, Inode, Intent},
+};
+
+/// Changes the locks or the rules of `found`, or makes a file in its absence.
+///
+/// A folder's are cached with every path through it, so the namespace has to decide a change to
+/// them. In return a write pays nothing to learn of those above it.
+pub(super) async fn amend<T: Send + 'static>(
+    ops: &Ops,
+    at: &Location,
+    found: Option<&Inode>,
+    change: impl Fn(&Draft, &Location, Option<&Inode>) -> Result<(Inode, T), Abort>
+    + Send
+    + Sync
+    + 'static,
+) -> Result<(Inode, T), Abort> {
+    let folder_id = |inode: Option<&Inode>| inode.filter(|it| it.is_directory()).map(|it| it.id);
+    let (folder, meter) = (folder_id(found), ops.meter(at));
+    let write = |txn| {
+        meter.edit([], move |draft, at| {
+            let old = dentries::inode_for_write(draft, at.name())?;
+            if folder_id(old.as_ref()) != folder {
+                return Err(Abort::Outdated);
+            }
+            let (inode, value) = change(draft, at, old.as_ref())?;
+            let (then, disposal) = (Some(inode.clone()), Disposal::Stays);
+            match txn {
+                Some(claim_ref) => {
+                    let intent = Intent { claim_ref, then, copied: false, disposal };
+                    dentries::put_intent(draft, at.name(), old, intent);
+                }
+                None => dentries::replace(draft, at.name(), old, then, disposal)?,
+            }
+            Ok((inode, value))
+        })
+    };
+    let Some(folder) = folder else { return write(None).await };
+    ops.transactions.run_on_tree(txn_on(&[at]), &[at], vec![folder], |txn| write(Some(txn))).await
+}

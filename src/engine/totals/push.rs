@@ -1,0 +1,233 @@
+//! Pushing directories' reports up to the root: this process's own promptly, and others on request.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use futures_util::{StreamExt, stream};
+use tokio::{
+    sync::{Mutex, mpsc},
+    time::{Instant, sleep, sleep_until, timeout},
+};
+use uuid::Uuid;
+
+use crate::{
+    Error, Result,
+    api::Name,
+    engine::{
+        commit::{Abort, Committer, Draft},
+        tree::{Resolver, dentries, history},
+        txn::{claims, conflicts::Conflicts},
+    },
+    format::{Dentry, Inode, NAMESPACE, ROOT, Report, Resource, unless_damaged},
+    store::Section,
+};
+
+/// Writes that come together share a round.
+const GATHER: Duration = Duration::from_millis(40);
+/// A round begins this many times as long after the last one as that took...
+const REST_FACTOR: u32 = 30;
+/// ...and at least this often. What it has not reached by then joins the next.
+const MAX_PERIOD: Duration = Duration::from_secs(1);
+const MAX_WAIT_FOR_FLUSH: Duration = Duration::from_secs(2);
+const AT_ONCE: usize = 128;
+
+pub(crate) struct Pusher {
+    pub(super) committer: Arc<Committer>,
+    resolver: Arc<Resolver>,
+    /// Held during a round, whose directories are no longer listed as unpushed.
+    flushing: Mutex<()>,
+}
+
+/// What is left to push, level by level.
+struct Climb {
+    level: BTreeSet<Uuid>,
+    seen: BTreeSet<Uuid>,
+    height: usize,
+}
+
+impl Climb {
+    fn from(directories: impl IntoIterator<Item = Uuid>) -> Self {
+        Self { level: directories.into_iter().collect(), seen: BTreeSet::new(), height: 0 }
+    }
+
+    /// A way up that is longer than the directories on it is a cycle, which only damage makes.
+    fn goes_on(&mut self) -> bool {
+        self.level.remove(&ROOT);
+        self.seen.extend(&self.level);
+        self.height += 1;
+        if self.height > self.seen.len() {
+            self.level.clear();
+        }
+        !self.level.is_empty()
+    }
+}
+
+impl Pusher {
+    /// Pushes what the committer leaves unpushed from now on. `woken` hears of that.
+    pub fn start(
+        committer: Arc<Committer>,
+        resolver: Arc<Resolver>,
+        woken: mpsc::Receiver<()>,
+    ) -> Arc<Self> {
+        let pusher = Arc::new(Self { committer, resolver, flushing: Mutex::default() });
+        tokio::spawn(flush_until_dropped(Arc::downgrade(&pusher), woken));
+        pusher
+    }
+
+    /// Waits a little for all that this process has committed to show in every total.
+    pub async fn wait_for_flush(self: &Arc<Self>) {
+        let pusher = self.clone();
+        // A task of its own, since a round that is cut short leaves its work to the sweeper.
+        let flush = tokio::spawn(async move { pusher.flush(MAX_WAIT_FOR_FLUSH).await });
+        _ = timeout(MAX_WAIT_FOR_FLUSH, flush).await;
+    }
+
+    /// Pushes these directories and all above them, or those below `top` if that is on the way.
+    pub async fn push(&self, directories: impl IntoIterator<Item = Uuid>, top: Uuid) -> Result<()> {
+        let mut climb = Climb::from(directories);
+        loop {
+            climb.level.remove(&top);
+            if !climb.goes_on() {
+                return Ok(());
+            }
+            self.push_level(&mut climb).await?;
+        }
+    }
+
+    /// One round. `false` if the store failed it.
+    async fn flush(&self, limit: Duration) -> bool {
+        let _alone = self.flushing.lock().await;
+        let (unpushed, started) = (&self.committer.unpushed, Instant::now());
+        let (mut climb, mut outcome) = (Climb::from(unpushed.take()), Ok(()));
+        while climb.goes_on() && outcome.is_ok() && started.elapsed() < limit {
+            outcome = self.push_level(&mut climb).await;
+            // The pushes have listed them, and this round goes on with them.
+            climb.level.iter().for_each(|&parent| unpushed.remove(parent));
+        }
+        unpushed.remove(ROOT);
+        unpushed.add(climb.level);
+        outcome.inspect_err(|error| tracing::debug!(%error, "some totals will come late")).is_ok()
+    }
+
+    /// Takes the climb to the parents. After a failure it also has those that were not pushed.
+    async fn push_level(&self, climb: &mut Climb) -> Result<()> {
+        let mut waiting = std::mem::take(&mut climb.level);
+        let push = |directory| async move { (directory, self.push_one(directory).await) };
+        let mut pushes = stream::iter(waiting.clone()).map(push).buffer_unordered(AT_ONCE);
+        while let Some((directory, outcome)) = pushes.next().await {
+            match unless_damaged(outcome) {
+                Ok(parent) => climb.level.extend(parent.flatten()),
+                Err(error) => {
+                    climb.level.extend(waiting);
+                    return Err(error);
+                }
+            }
+            waiting.remove(&directory);
+        }
+        Ok(())
+    }
+
+    /// Returns the parent, unless none has the folder now. Whatever gives it one pushes again.
+    async fn push_one(&self, directory: Uuid) -> Result<Option<Uuid>> {
+        let mut missed = None;
+        loop {
+            let header = self.committer.reader.header(directory).await?;
+            let Some(header) = header.filter(|header| !header.is_purging()) else {
+                return Ok(None);
+            };
+            let report = header.report();
+            let backref = header.directory.backref.filter(|it| Some(it) != missed.as_ref());
+            let Some(backref) = backref else { return Ok(None) };
+            let name = Name::stored(&backref.name).map_err(|it| Error::corrupt(it.to_string()))?;
+            if self.deliver(backref.parent, name.key(), directory, report).await? {
+                return Ok(Some(backref.parent));
+            }
+            // It may have moved, and not have been told yet.
+            Box::pin(claims::conclude_decided(&self.committer, NAMESPACE)).await?;
+            missed = Some(backref);
+        }
+    }
+
+    /// Gives a folder's inode its report. `false` if the name does not have it, nor had it.
+    pub(super) async fn deliver(
+        &self,
+        parent: Uuid,
+        name: &str,
+        folder: Uuid,
+        report: Report,
+    ) -> Result<bool> {
+        let mut conflicts = self.conflicts();
+        loop {
+            let (keys, name) = (vec![Section::Entries.key(name)], name.to_owned());
+            let delivery = self
+                .committer
+                .commit(parent, keys, move |draft| deliver(draft, &name, folder, report));
+            match delivery.await {
+                Err(Abort::PartitionMissing) => return Ok(false),
+                Err(abort) => Box::pin(conflicts.wait_out(abort)).await?,
+                Ok(found) => return Ok(found),
+            }
+        }
+    }
+
+    pub(super) fn conflicts(&self) -> Conflicts<'_> {
+        Conflicts::new(&self.committer, &self.resolver)
+    }
+}
+
+fn deliver(draft: &mut Draft, name: &str, folder: Uuid, report: Report) -> Result<bool, Abort> {
+    // The job of the directory where the change began stays until all its pushes are done.
+    draft.idempotent();
+    draft.skip_fsync();
+    if draft.header.is_purging() {
+        return Ok(false);
+    }
+    match dentries::inode_for_append(draft, name)?.filter(|inode| inode.id == folder) {
+        Some(inode) => deliver_to_dentry(draft, name, inode, report),
+        None => return deliver_to_version(draft, name, folder, report),
+    }
+    Ok(true)
+}
+
+fn deliver_to_dentry(draft: &mut Draft, name: &str, mut inode: Inode, report: Report) {
+    let old = inode.report.as_deref().copied();
+    if inode.absorb(report) {
+        let rollup = &mut draft.header.directory.rollup;
+        old.iter().for_each(|old| rollup.count_folder(old, u64::saturating_sub));
+        rollup.count_folder(&report, u64::saturating_add);
+        rollup.tag = rollup.tag.wrapping_add(report.tag).wrapping_sub(old.map_or(0, |it| it.tag));
+        dentries::put(draft, name, Dentry { inode: Some(inode), intent: None });
+    }
+}
+
+/// A deleted folder counts as history, and its own history still expires.
+fn deliver_to_version(
+    draft: &mut Draft,
+    name: &str,
+    folder: Uuid,
+    report: Report,
+) -> Result<bool, Abort> {
+    let versions = history::get(draft, name)?.versions;
+    let version = versions.iter().find(|it| it.resource == Resource::Directory(folder));
+    let Some(version) = version else { return Ok(false) };
+    let Some(mut inode) = draft.get::<Inode>(&version.key())? else { return Ok(false) };
+    if inode.absorb(report) {
+        draft.put(version.key(), &inode);
+    }
+    history::weigh_version(draft, name, version.id, &inode).map(|()| true)
+}
+
+async fn flush_until_dropped(pusher: Weak<Pusher>, mut woken: mpsc::Receiver<()>) {
+    while woken.recv().await.is_some() {
+        sleep(GATHER).await;
+        let Some(pusher) = pusher.upgrade() else { return };
+        let started = Instant::now();
+        let is_well = pusher.flush(MAX_PERIOD).await;
+        drop(pusher);
+        let period = (started.elapsed() * REST_FACTOR).min(MAX_PERIOD - GATHER);
+        sleep_until(if is_well { started + period } else { Instant::now() + MAX_PERIOD }).await;
+    }
+}

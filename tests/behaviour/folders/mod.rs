@@ -1,0 +1,36 @@
+//! What folders know of their content, and the rules that they can have.
+
+mod privacy;
+mod quotas;
+mod rules;
+mod totals;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Case, Request, Site, eventually};
+
+pub fn cases() -> Vec<Case> {
+    [privacy::cases(), quotas::cases(), rules::cases(), totals::cases()]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+impl Site {
+    pub fn patch_rules(&self, path: &str, rules: Value) -> Request {
+        self.request("PATCH", path).body(json!({ "rules": rules }).to_string())
+    }
+
+    /// Gives the folder's entry.
+    pub async fn set_rules(&self, path: &str, rules: Value) -> Value {
+        self.patch_rules(path, rules).await.expect(200).json()
+    }
+
+    /// Waits until a folder has these files, folders, bytes and bytes of history.
+    pub async fn holds(&self, path: &str, [files, directories, bytes, history]: [u64; 4]) {
+        let tree = json!({"files": files, "directories": directories, "bytes": bytes, "history_bytes": history});
+        let probe =
+            || async { (self.json(&format!("{path}?stat")).await["tree"] == tree).then_some(()) };
+        eventually(&format!("{path} to hold {tree}"), probe).await;
+    }
+}
