@@ -13,6 +13,7 @@ use crate::{
     peers::Peer,
     rows::{Row, Table},
     stores::{Cassandra, Store},
+    totals::{Part, Totals},
     work::{Result, Sizes, positive},
 };
 
@@ -33,6 +34,7 @@ mod rows;
 mod site;
 mod stores;
 mod timing;
+mod totals;
 mod webdav;
 mod work;
 
@@ -70,7 +72,13 @@ struct Options {
     /// Measures growth from 1x to 10x instead: of these, or of all
     #[arg(long, value_delimiter = ',', num_args = 0..=1)]
     growth: Option<Vec<Subject>>,
-    /// Divides the sizes of growth's file, folder and appends, for a quick look
+    /// Measures folders' totals and quotas instead: these parts, or all
+    #[arg(long, value_delimiter = ',', num_args = 0..=1, conflicts_with_all = ["growth", "chart"])]
+    totals: Option<Vec<Part>>,
+    /// Another build of cassdav, whose rates are the baseline of `--totals`
+    #[arg(long, value_name = "PROGRAM")]
+    previous: Option<PathBuf>,
+    /// Divides the sizes of `--growth` and `--totals`, for a quick look
     #[arg(long, default_value_t = 1, value_parser = positive)]
     shrink: usize,
     /// A folder on the disk to measure
@@ -119,6 +127,11 @@ async fn run(options: &Options) -> Result {
         if let Some(chosen) = &options.growth {
             let subjects = if chosen.is_empty() { Subject::value_variants() } else { chosen };
             growth::run(options, subjects, store, &folder, cassandra.as_ref()).await?;
+        } else if let Some(chosen) = &options.totals {
+            let parts = if chosen.is_empty() { Part::value_variants() } else { chosen };
+            Totals { options, disk: &folder, cassandra: cassandra.as_ref() }
+                .run(store, parts)
+                .await?;
         } else {
             let field = Field::start(options, &folder, cassandra.as_ref()).await?;
             bars.push((store, Comparison { options, store, field }.run().await?));

@@ -12,6 +12,9 @@ use crate::{
     work::Result,
 };
 
+/// The administrator's.
+pub const PASSWORD: &str = "benchmark";
+
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Store {
     Embedded,
@@ -34,15 +37,26 @@ pub async fn start_cassdav(
     folder: &Path,
     cassandra: Option<&Cassandra>,
 ) -> Result<(Server, SocketAddr)> {
-    let store = cassandra.map_or("data".into(), |node| {
+    start_replica(program, folder, &new_store(cassandra)).await
+}
+
+pub fn new_store(cassandra: Option<&Cassandra>) -> String {
+    cassandra.map_or("data".into(), |node| {
         format!("cassandra://{}/cassdav{}", node.address, fastrand::u32(..))
-    });
+    })
+}
+
+pub async fn start_replica(
+    program: &Path,
+    folder: &Path,
+    store: &str,
+) -> Result<(Server, SocketAddr)> {
     let [address, webhdfs] = free_addresses()?;
     let mut command = Command::new(program.canonicalize()?);
-    command.args(["serve", "--listen", &address.to_string(), "--store", &store]);
+    command.args(["serve", "--listen", &address.to_string(), "--store", store]);
     fs::create_dir_all(folder)?;
     fs::write(folder.join("users.toml"), r#"anonymous.grants = { "/" = "write" }"#)?;
-    command.args(["--users", "users.toml", "--admin-password", "benchmark"]);
+    command.args(["--users", "users.toml", "--admin-password", PASSWORD]);
     // As for the peers.
     command.args(["--access-log", "false"]);
     command.args(["--webhdfs-listen", &webhdfs.to_string()]);

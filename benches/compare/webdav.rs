@@ -10,6 +10,7 @@ use crate::{
     content::file_name,
     listing::{Listing, first_page},
     site::{FILLING_CONNECTIONS, Site},
+    stores::PASSWORD,
     timing::{Sample, Until, repeated, timed},
     work::{Case, Contender, PAGE_ENTRIES, Result, Sizes, Work, ZIPPED_FILES},
 };
@@ -103,7 +104,12 @@ impl WebDav {
 
     async fn get_in_session(&self, site: Site) -> Result<Sample> {
         let sign_in = async || -> Result<&'static str> {
-            Ok(&*site.connect().await?.sign_in("name=admin&password=benchmark").await?.leak())
+            Ok(&*site
+                .connect()
+                .await?
+                .sign_in(&format!("name=admin&password={PASSWORD}"))
+                .await?
+                .leak())
         };
         let get_headers = *self.made.cookie.get_or_try_init(sign_in).await?;
         // A cookie that did not count would be served all the same, as an anonymous caller.

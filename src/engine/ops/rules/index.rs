@@ -17,13 +17,14 @@ const PAGE: usize = 256;
 
 /// Has a folder's rules applied from the start, now.
 pub(crate) async fn note(committer: &Arc<Committer>, folder: Uuid) -> Result<()> {
-    let job = committer.new_job(Task::ApplyRules(folder));
+    // Not the draft's time, which would name another row to read at each attempt.
+    let (job, now) = (committer.new_job(Task::ApplyRules(folder)), committer.now());
     let noted =
         committer.commit(RuledFolder::shard(), vec![RuledFolder::key(folder)], move |draft| {
             draft.idempotent();
             let row = draft.bytes(&RuledFolder::key(folder))?.and_then(|row| decode(row).ok());
             let row = RuledFolder { after: None, next: None, ..row.unwrap_or_default() };
-            put(draft, folder, row, &job, draft.now)
+            put(draft, folder, row, &job, now)
         });
     committer.note_progress();
     Ok(noted.await?)
