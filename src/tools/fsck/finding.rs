@@ -60,6 +60,8 @@ pub(super) enum Fix {
     ScheduleVisit,
     /// Has a sweeper push the directory's report, with a serial above this one.
     Push(u64),
+    /// Tells the directory its parent and its name, and has its report pushed there.
+    SetBackref(Uuid, String),
     /// Adds a receipt that has a sweeper do this.
     AddFollowUp(FollowUp),
     /// Adds a job to this shard.

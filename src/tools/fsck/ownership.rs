@@ -47,6 +47,8 @@ pub(super) enum Violation {
     LostRules,
     /// The folder's inode has a report with this serial, which is wrong and will stay so.
     WrongReport(u64),
+    /// The directory takes another for its parent.
+    WrongBackref,
 }
 
 /// Each fact, with the partition that states it.
@@ -98,6 +100,9 @@ pub(super) fn find_anomalies(
     let unknown = extents.keys().filter(|id| sorted.binary_search_by_key(id, |f| &f.0).is_err());
     found.extend(unknown.map(|&id| Anomaly(Violation::OrphanExtent, id)));
 
+    found.extend(
+        pushes::find_astray(reports).into_iter().map(|id| Anomaly(Violation::WrongBackref, id)),
+    );
     let wrong = pushes::find_wrong(reports).into_iter();
     found.extend(wrong.map(|(id, serial)| Anomaly(Violation::WrongReport(serial), id)));
 
@@ -169,6 +174,13 @@ pub(super) async fn explain(
                 let detail = "the folder's entry does not have its totals";
                 vec![locate(id).finding(Kind::WrongTotals, detail).fix(Fix::Push(serial))]
             }
+            Violation::WrongBackref => {
+                let owners = owners_of(reader, id, mentions).await?.into_iter().take(1);
+                let fixes =
+                    owners.filter_map(|it| Some(Fix::SetBackref(it.at.partition, it.at.name?)));
+                let detail = "the folder's totals do not reach its parent";
+                fixes.map(|fix| locate(id).finding(Kind::WrongTotals, detail).fix(fix)).collect()
+            }
             Violation::LostJob => with(Role::AwaitsJob)
                 .map(|at| at.finding(Kind::StrandedWork, format!("job {id} is lost")))
                 .map(|finding| finding.fix(Fix::ScheduleVisit))
@@ -179,13 +191,7 @@ pub(super) async fn explain(
     Ok(explained)
 }
 
-/// One finding for each owner. One of them keeps the resource, unless it is in a cycle or a release
-/// is pending.
-async fn wrong_owners(
-    reader: &Reader,
-    Anomaly(violation, id): Anomaly,
-    mentions: &[(Role, SeenAt)],
-) -> Result<Vec<Finding>> {
+async fn owners_of(reader: &Reader, id: Uuid, mentions: &[(Role, SeenAt)]) -> Result<Vec<Owner>> {
     let certain =
         mentions.iter().filter(|(role, _)| matches!(role, Role::OwnsDirectory | Role::Owns));
     let directories: BTreeMap<_, _> = certain.map(|(_, at)| (at.partition, at)).collect();
@@ -199,6 +205,17 @@ async fn wrong_owners(
             },
         ));
     }
+    Ok(owners)
+}
+
+/// One finding for each owner. One of them keeps the resource, unless it is in a cycle or a release
+/// is pending.
+async fn wrong_owners(
+    reader: &Reader,
+    Anomaly(violation, id): Anomaly,
+    mentions: &[(Role, SeenAt)],
+) -> Result<Vec<Finding>> {
+    let mut owners = owners_of(reader, id, mentions).await?;
     let backref = header_of(reader, id).await?.and_then(|header| header.directory.backref);
     owners.sort_by_key(|Owner { at, past, resource }| {
         let is_at_backref = backref.as_ref().is_some_and(|backref| {

@@ -34,6 +34,23 @@ pub(super) struct ReportFacts {
     pub held: Vec<(Uuid, Option<ReportMark>)>,
     /// The directories that its work will push, each with all above it.
     pub due: Vec<Uuid>,
+    /// Where a directory's pushes go.
+    pub backref: Option<Uuid>,
+    /// It is the namespace, and a folder may be on its way.
+    pub is_moving: bool,
+}
+
+/// The directories whose pushes do not go to the parent that has them.
+pub(super) fn find_astray(partitions: &BTreeMap<Uuid, ReportFacts>) -> BTreeSet<Uuid> {
+    if partitions.values().any(|facts| facts.is_moving) {
+        return BTreeSet::new();
+    }
+    let backref = |folder| partitions.get(&folder)?.backref;
+    let (at_home, away): (Vec<_>, Vec<_>) = (partitions.iter())
+        .flat_map(|(&parent, facts)| facts.held.iter().map(move |&(folder, _)| (folder, parent)))
+        .partition(|&(folder, parent)| backref(folder).is_none_or(|it| it == parent));
+    let folders = |links: Vec<(Uuid, Uuid)>| BTreeSet::from_iter(links.iter().map(|it| it.0));
+    &folders(away) - &folders(at_home)
 }
 
 /// The folders whose inodes have a wrong report for good, each with that report's serial.

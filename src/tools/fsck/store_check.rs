@@ -141,7 +141,7 @@ impl StoreCheck {
         checker: Option<&ContentChecker>,
     ) -> Vec<(Uuid, Role)> {
         self.backrefs.extend(check.children.into_iter().map(|(child, name)| (child, (id, name))));
-        if check.reports.own.is_some() || !check.reports.due.is_empty() {
+        if check.reports.own.is_some() || check.reports.is_moving || !check.reports.due.is_empty() {
             self.reports.insert(id, check.reports);
         }
         if let Some(checker) = checker {

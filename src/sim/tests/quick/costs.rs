@@ -10,6 +10,7 @@ const ANNOUNCING: Duration = Duration::from_millis(450);
 const COSTS: &[(&str, &str)] = &[
     ("stat small", "2 read"),
     ("stat missing", "2 read"),
+    ("stat sub", "3 read"),
     ("get small", "3 read"),
     ("get small", "2 read"),
     ("get large", "10 chunk, 2 read"),

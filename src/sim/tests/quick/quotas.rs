@@ -47,7 +47,7 @@ fn far_from_its_limit_a_quota_costs_a_write_no_commit_and_still_counts_it() {
         fs.connection.take_calls();
         put(fs, "/q/a/third", "").await?;
         fs.connection.take_calls_of(is_feed_shard);
-        assert_eq!(fs.connection.take_calls(), "1 commit, 7 read");
+        assert_eq!(fs.connection.take_calls(), "1 commit, 10 read");
 
         // Before that write's push is due.
         let rules = RulesPatch { quota_files: Some(Some(3)), ..RulesPatch::default() };

@@ -162,9 +162,12 @@ impl PartitionCheck {
             self.facts.push((id, Role::Record));
         } else if is_upload_directory(id) {
             self.counts.uploads = self.totals.files;
-        } else if !self.header.is_purging() && id != NAMESPACE {
+        } else if id == NAMESPACE {
+            self.reports.is_moving = self.header.rows(Section::Claims) > 0;
+        } else if !self.header.is_purging() {
             self.facts.extend((!is_founding(id)).then_some((id, Role::Directory)));
             self.reports.own = Some(ReportMark::of(&self.header.report()));
+            self.reports.backref = self.header.directory.backref.as_ref().map(|it| it.parent);
             self.reports.due.extend(self.header.visit.map(|_| id));
             self.counts.files = self.totals.files;
             self.counts.directories = self.totals.directories;

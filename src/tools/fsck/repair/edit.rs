@@ -6,7 +6,9 @@ use uuid::Uuid;
 use crate::{
     Result,
     env::{Env, System},
-    format::{Dentry, Header, Inode, Job, Millis, Report, Task, decode, encode, has_report},
+    format::{
+        Backref, Dentry, Header, Inode, Job, Millis, Report, Task, decode, encode, has_report,
+    },
     store::{Commit, CommitOutcome, Key, Row, Section},
     tools::common::Reader,
 };
@@ -74,6 +76,11 @@ impl Edit {
         let key = Section::Entries.key(name);
         let Some(inode) = new else { return self.remove(key) };
         self.put_row(key, Dentry { inode: Some(inode), intent: None }.into_row());
+    }
+
+    pub fn set_backref(&mut self, parent: Uuid, name: String) {
+        let backref = &mut self.header.directory.backref;
+        *backref = Some(Backref { parent, name, epoch: backref.as_ref().map_or(0, |it| it.epoch) });
     }
 
     /// Adds a job to this shard, and returns its id.

@@ -139,6 +139,10 @@ impl Repairer<'_> {
                 *serial = held.saturating_add(1).max(*serial);
                 return self.schedule_visit(edit).await;
             }
+            Fix::SetBackref(parent, name) => {
+                edit.set_backref(*parent, name.clone());
+                return self.schedule_visit(edit).await;
+            }
             Fix::AddFollowUp(follow_up) => {
                 let follow_ups = vec![follow_up.clone()];
                 let receipt =

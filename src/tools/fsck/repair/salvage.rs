@@ -48,9 +48,7 @@ impl Repairer<'_> {
         let name = edit.partition.to_string();
         let inode = Inode { id: edit.partition, prebuilt: true, ..new_inode(&name) };
         let Some(parent) = self.adopt(inode, Bytes::new()).await? else { return Ok(false) };
-        let backref = &mut edit.header.directory.backref;
-        *backref =
-            Some(Backref { parent, name, epoch: backref.as_ref().map_or(0, |old| old.epoch) });
+        edit.set_backref(parent, name);
         Ok(true)
     }
 

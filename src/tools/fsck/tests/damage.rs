@@ -8,8 +8,8 @@ use super::*;
 use crate::{
     RulesPatch,
     format::{
-        ClaimRef, Dentry, Disposal, Intent, LockHint, NAMESPACE, ReferenceState, Resource,
-        RuledFolder, SHARDS, chunk_checksum, encode, shard,
+        ClaimRef, Dentry, Disposal, Header, Intent, LockHint, NAMESPACE, ROOT, ReferenceState,
+        Resource, RuledFolder, SHARDS, chunk_checksum, encode, shard,
     },
     store::Chunk,
     tools::fsck::report::Kind::{self, *},
@@ -20,6 +20,7 @@ const CASES: &[(&str, Kind, Option<&str>, Option<&str>)] = &[
     ("totals", WrongTotals, Some("/t"), None),
     ("totals further down", WrongTotals, Some("/t"), None),
     ("report", WrongTotals, Some("/t/sub"), None),
+    ("backref", WrongTotals, Some("/t/sub"), None),
     ("rules unlisted", StrandedWork, None, None),
     ("row count", WrongTotals, Some("/t"), None),
     ("holder count", WrongTotals, None, None),
@@ -136,6 +137,11 @@ async fn plant(fx: &Fixture, damage: &str, contents: &mut Contents) {
             inode.report.as_mut().unwrap().tree.bytes += 1;
             fx.set_inode(top, "sub", inode).await;
             fx.amend(top, |header| header.directory.rollup.below.bytes += 1).await;
+        }
+        "backref" => {
+            let astray =
+                |header: &mut Header| header.directory.backref.as_mut().unwrap().parent = ROOT;
+            fx.amend(sub, astray).await;
         }
         "rules unlisted" => {
             let rules = RulesPatch { quota_files: Some(Some(9)), ..RulesPatch::default() };
