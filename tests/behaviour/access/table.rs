@@ -367,7 +367,7 @@ impl Scene {
     /// The entries, and how many locks and properties they have.
     async fn state(&self) -> (String, usize) {
         let properties = self.root.propfind("/", "infinity").await.expect(207).text();
-        (self.root.json("/?recursive").await.to_string(), properties.matches('<').count())
+        (self.root.snapshot().await.to_string(), properties.matches('<').count())
     }
 
     /// Over a bare connection, since a client would tidy the URL.

@@ -26,6 +26,16 @@ impl Site {
         self.patch_rules(path, rules).await.expect(200).json()
     }
 
+    /// Every entry below, without what a folder learns late of its content.
+    pub async fn snapshot(&self) -> Value {
+        let mut listing = self.json("/?recursive").await;
+        let entries = listing["entries"].as_array_mut().unwrap();
+        for folder in entries.iter_mut().filter(|entry| entry["directory"] == true) {
+            ["tree", "etag", "modified"].into_iter().for_each(|late| _ = folder[late].take());
+        }
+        listing
+    }
+
     /// Waits until a folder has these files, folders, bytes and bytes of history.
     pub async fn holds(&self, path: &str, [files, directories, bytes, history]: [u64; 4]) {
         let tree = json!({"files": files, "directories": directories, "bytes": bytes, "history_bytes": history});

@@ -65,13 +65,14 @@ async fn furnish(site: &Site) -> String {
         json!({"owner": "ada", "group": "staff", "hidden": true, "attributes": {"a": "1"}});
     let patch = site.request("PATCH", "/a/small").body(labels.to_string());
     patch.header("Content-Type", "application/merge-patch+json").await.expect(200);
+    site.set_rules("/a", json!({"quota_files": 2, "expire_after": "30d"})).await;
     site.link("/a/large", json!({})).await.site.href("")
 }
 
 /// All that the servers tell of a folder, and of a link.
 async fn describe(site: &Site, link: &str) -> Vec<Value> {
     let digest = |content: &[u8]| json!(twox_hash::XxHash3_64::oneshot(content));
-    let (top, listing) = (site.at(""), site.json("/?recursive").await);
+    let (top, listing) = (site.at(""), site.snapshot().await);
     assert_eq!(listing["next"], Value::Null);
     let mut all = vec![top.json("/-/shares").await, digest(&top.read(link).await)];
     for entry in listing["entries"].as_array().unwrap() {
@@ -84,6 +85,9 @@ async fn describe(site: &Site, link: &str) -> Vec<Value> {
         let id = version["version"].as_str().unwrap();
         all.push(digest(&site.read(&format!("/a/small?version={id}")).await));
     }
+    let (medium, large) = (MEDIUM_BYTES as u64, LARGE_BYTES as u64);
+    site.holds("/", [205, 3, 100 * (medium + 70_000) + 2 * (large + 5) + 4, 5 + 2 * medium]).await;
+    site.put("/a/third", "").await.refused(507, "quota");
     let properties = site.propfind("/a", "1").await.expect(207).text();
     assert!(properties.contains(">red</"));
     all.extend([listing, versions, site.json("/?deleted").await, properties.into()]);
@@ -157,12 +161,12 @@ async fn a_source_in_use_is_caught_up_with_once_it_is_stopped(site: Site) {
     run(&["serve", "--store", &to.url]).await.expect(1, "unfinished copy");
 
     servers.create("/later", "later").await;
-    let listing = servers.json("/?recursive").await;
+    let listing = servers.snapshot().await;
     servers.stop(Signal::TERM).await;
     from.gc().await;
     assert!(copy(from, &to).await.expect(0, "is whole").count("bytes written") < 10_000);
     let copied = Servers::start(to, &[]).await;
-    assert_eq!(copied.at(&servers.href("")).json("/?recursive").await, listing);
+    assert_eq!(copied.at(&servers.href("")).snapshot().await, listing);
     copied.leave_nothing().await;
 
     let mistyped = Store::new(Backend::Cassandra);

@@ -5,7 +5,6 @@ use md5::Md5;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
-use super::snapshot;
 use crate::{
     harness::{Case, Reply, Site, random_bytes},
     tus::Tus,
@@ -41,7 +40,7 @@ fn headers(content: &[u8]) -> [(&'static str, String); 9] {
 
 async fn every_header_is_checked_in_every_protocol(site: Site) {
     site.create("/f", "kept").await;
-    let (before, hdfs, tus) = (snapshot(&site).await, site.webhdfs(), Tus::of(&site));
+    let (before, hdfs, tus) = (site.snapshot().await, site.webhdfs(), Tus::of(&site));
     for (is_right, stated) in [(false, "other"), (true, "new")] {
         for (name, value) in headers(stated.as_bytes()) {
             let first =
@@ -58,7 +57,7 @@ async fn every_header_is_checked_in_every_protocol(site: Site) {
             }
             if !is_right {
                 tus.create("/f", 0).header(name, &value).await.expect(460);
-                assert_eq!(snapshot(&site).await, before, "{name}");
+                assert_eq!(site.snapshot().await, before, "{name}");
             }
         }
     }
@@ -81,7 +80,7 @@ async fn with_trailer(
 
 async fn a_trailer_is_checked_or_refused(site: Site) {
     site.create("/f", "kept").await;
-    let (before, hdfs) = (snapshot(&site).await, site.webhdfs());
+    let (before, hdfs) = (site.snapshot().await, site.webhdfs());
     let create = "PUT /f?op=CREATE&overwrite=true&data=true";
     let contents = [random_bytes(1, 10), random_bytes(2, 1_500_000)];
     for (name, value) in headers(b"other") {
@@ -100,7 +99,7 @@ async fn a_trailer_is_checked_or_refused(site: Site) {
         let kind = ["Content-Type: multipart/form-data; boundary=x"];
         with_trailer(&site, "POST /?upload", &kind, form, &trailer).await.expect(400);
     }
-    assert_eq!(snapshot(&site).await, before);
+    assert_eq!(site.snapshot().await, before);
     for content in contents {
         let trailer = format!("Content-Digest: {}", sha256(&content));
         with_trailer(&site, "PUT /f", &["Trailer: Content-Digest"], &content, &trailer)
@@ -151,7 +150,7 @@ async fn a_resumable_upload_is_held_to_its_files_digest(site: Site) {
 
 async fn bodies_that_are_no_content_are_checked_too(site: Site) {
     site.create("/f", "kept").await;
-    let (before, patch) = (snapshot(&site).await, r#"{"hidden": true}"#);
+    let (before, patch) = (site.snapshot().await, r#"{"hidden": true}"#);
     let wrong = sha256(b"other");
     for request in [
         site.request("PATCH", "/f").body(patch),
@@ -164,7 +163,7 @@ async fn bodies_that_are_no_content_are_checked_too(site: Site) {
     }
     let trailer = format!("Content-Digest: {wrong}");
     with_trailer(&site, "PATCH /f", &[], patch.as_bytes(), &trailer).await.refused(400, "digest");
-    assert_eq!(snapshot(&site).await, before);
+    assert_eq!(site.snapshot().await, before);
     let right = sha256(patch.as_bytes());
     site.request("PATCH", "/f").body(patch).header("Content-Digest", right).await.expect(200);
 }

@@ -2,7 +2,6 @@
 
 use tokio::io::AsyncReadExt;
 
-use super::snapshot;
 use crate::harness::{Case, Reply, Site, Wire};
 
 pub fn cases() -> Vec<Case> {
@@ -105,7 +104,7 @@ async fn a_fragment_is_refused_over_http_2(site: Site) {
 
 async fn a_body_without_a_length_empties_nothing(site: Site) {
     site.create("/f", "kept").await;
-    let (before, hdfs) = (snapshot(&site).await, site.webhdfs());
+    let (before, hdfs) = (site.snapshot().await, site.webhdfs());
     for (port, method, path) in [
         (&site, "PUT", "/f"),
         (&site, "PUT", "/new/f?parents"),
@@ -122,7 +121,7 @@ async fn a_body_without_a_length_empties_nothing(site: Site) {
             raw(port, &format!("{method} {} HTTP/{rest}", port.href(path))).await.expect(411);
         }
     }
-    assert_eq!(snapshot(&site).await, before);
+    assert_eq!(site.snapshot().await, before);
     // As nginx passes them on.
     raw(&site, &format!("MKCOL {} HTTP/1.0\r\n\r\n", site.href("/d"))).await.expect(201);
     let empty = format!("PUT {} HTTP/1.0\r\nContent-Length: 0\r\n\r\n", site.href("/f"));

@@ -1,6 +1,5 @@
 //! Headers, bodies and metadata that change what a write means.
 
-use super::snapshot;
 use crate::{
     harness::{Case, Request, Site, random_bytes},
     tus::Tus,
@@ -36,7 +35,7 @@ const FILE: (&str, &str) = ("name=file; filename=f", TAIL);
 
 async fn a_header_that_is_not_honoured_stops_every_upload(site: Site) {
     site.create("/f", "kept").await;
-    let (before, hdfs, tus) = (snapshot(&site).await, site.webhdfs(), Tus::of(&site));
+    let (before, hdfs, tus) = (site.snapshot().await, site.webhdfs(), Tus::of(&site));
     let url = tus.begin("/f", TAIL.len()).await;
     for (name, value) in [
         ("Content-Encoding", "gzip"),
@@ -85,7 +84,7 @@ async fn a_header_that_is_not_honoured_stops_every_upload(site: Site) {
         assert!(matches!(create.header(name, value).await.status, 400 | 403), "{name}");
     }
     assert_eq!(tus.offset(&url).await, 0);
-    assert_eq!(snapshot(&site).await, before);
+    assert_eq!(site.snapshot().await, before);
 }
 
 async fn headers_that_change_nothing_are_let_pass(site: Site) {
@@ -111,7 +110,7 @@ async fn headers_that_change_nothing_are_let_pass(site: Site) {
 
 async fn a_request_is_not_widened(site: Site) {
     site.create("/d/a?parents", "kept").await;
-    let (before, hdfs) = (snapshot(&site).await, site.webhdfs());
+    let (before, hdfs) = (site.snapshot().await, site.webhdfs());
     site.delete("/d").body(r#"{"names": ["b"]}"#).await.refused(415, "no body");
     site.transfer("MOVE", "/d", "/e").body("name=b").await.refused(415, "no body");
     site.transfer("MOVE", "/d", "/e").header("Depth", 0).await.refused(400, "Depth");
@@ -131,7 +130,7 @@ async fn a_request_is_not_widened(site: Site) {
         assert!(hdfs.request(method, url).await.expect(400).text().contains("does not apply"));
     }
     hdfs.put("/d/b?op=CREATE&data=true&createflag=OVERWRITE", "x").await.expect(404);
-    assert_eq!(snapshot(&site).await, before);
+    assert_eq!(site.snapshot().await, before);
 }
 
 async fn a_destination_on_another_host_is_refused(site: Site) {
@@ -183,7 +182,7 @@ async fn depth_one_takes_the_whole_folder(site: Site) {
 async fn overwrite_f_and_conditions_protect_in_every_write(site: Site) {
     site.create("/f", "old").await;
     site.put("/f", "kept").await.expect(204);
-    let (before, hdfs, tus) = (snapshot(&site).await, site.webhdfs(), Tus::of(&site));
+    let (before, hdfs, tus) = (site.snapshot().await, site.webhdfs(), Tus::of(&site));
     let version = site.json("/f?versions").await["entries"][0]["version"].take();
     let restore = format!("/f?restore={}", version.as_str().unwrap());
     let url = tus.begin("/f", TAIL.len()).await;
@@ -200,7 +199,7 @@ async fn overwrite_f_and_conditions_protect_in_every_write(site: Site) {
             request.header(name, value).await.expect(status);
         }
     }
-    assert_eq!(snapshot(&site).await, before);
+    assert_eq!(site.snapshot().await, before);
     let url = tus.create("/g", TAIL.len()).header("Overwrite", "F").location().await;
     tus.patch(&url, 0, TAIL).header("Overwrite", "F").await.expect(204);
 }

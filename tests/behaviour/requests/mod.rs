@@ -6,17 +6,10 @@ mod framing;
 mod headers;
 mod options;
 
-use serde_json::Value;
-
-use crate::harness::{Case, Site};
+use crate::harness::Case;
 
 pub fn cases() -> Vec<Case> {
     let groups =
         [clients::cases(), digests::cases(), framing::cases(), headers::cases(), options::cases()];
     groups.into_iter().flatten().collect()
-}
-
-/// Every entry, with its ETag and its metadata.
-async fn snapshot(site: &Site) -> Value {
-    site.json("/?recursive").await
 }

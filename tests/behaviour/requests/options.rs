@@ -1,6 +1,5 @@
 //! The options in a URL, and the fields of a form.
 
-use super::snapshot;
 use crate::{
     harness::{Case, Site},
     webdav::dav::set,
@@ -73,7 +72,7 @@ async fn webdavs_writes_refuse_options(site: Site) {
 
 async fn text_that_is_not_utf_8_names_nothing(site: Site) {
     site.create("/a%EF%BF%BDb", "another name").await;
-    let before = snapshot(&site).await;
+    let before = site.snapshot().await;
     for (url, form) in
         [("/?mkdir", &b"name=c%FFd"[..]), ("/?mkdir", b"name=c\xffd"), ("/?zip", b"name=a%FFb")]
     {
@@ -89,6 +88,6 @@ async fn text_that_is_not_utf_8_names_nothing(site: Site) {
         .request("POST", "/?upload")
         .body([&part(b"c\xffd")[..], &part(b"e"), b"--x--"].concat());
     form.header("Content-Type", "multipart/form-data; boundary=x").await.refused(400, "name");
-    assert_eq!(snapshot(&site).await, before);
+    assert_eq!(site.snapshot().await, before);
     site.get("/?zip&name=a%EF%BF%BDb").await.expect(200);
 }

@@ -126,7 +126,7 @@ async fn a_folder_replaces_a_folder_without_merging(site: Site) {
 
 async fn an_impossible_transfer_changes_nothing(site: Site) {
     site.create("/d/s/caf%C3%A9?parents", "x").await;
-    let before = site.json("/?recursive").await;
+    let before = site.snapshot().await;
     for method in TRANSFERS {
         for (from, to, status) in [
             ("/d/s/caf%C3%A9", "/d/s/caf%C3%A9", 403),
@@ -148,7 +148,7 @@ async fn an_impossible_transfer_changes_nothing(site: Site) {
         site.request(method, "/d").await.refused(400, "Destination");
         site.transfer(method, "/d", "/e").header("Depth", 2).await.refused(400, "Depth");
     }
-    assert_eq!(site.json("/?recursive").await, before);
+    assert_eq!(site.snapshot().await, before);
 }
 
 async fn only_the_path_of_a_destination_counts(site: Site) {

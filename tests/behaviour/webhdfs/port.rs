@@ -17,7 +17,7 @@ pub fn cases() -> Vec<Case> {
 async fn bad_input_is_refused_in_hadoops_form(site: Site) {
     let hdfs = site.webhdfs();
     site.create("/f", "old").await;
-    let before = site.json("/?recursive").await;
+    let before = site.snapshot().await;
     for (method, url, cause) in [
         ("GET", "/f", r#""op""#),
         ("GET", "/f?op=DELETE", "takes DELETE"),
@@ -61,7 +61,7 @@ async fn bad_input_is_refused_in_hadoops_form(site: Site) {
     let by_a_page = hdfs.request("POST", "/f?op=APPEND&data=true").body("new");
     let by_a_page = by_a_page.header("Sec-Fetch-Site", "cross-site");
     by_a_page.await.thrown(403, "AccessControlException", "another origin");
-    assert_eq!(site.json("/?recursive").await, before);
+    assert_eq!(site.snapshot().await, before);
 }
 
 async fn redirects_lead_back_through_a_proxy(site: Site) {

@@ -30,7 +30,7 @@ fn rename(site: &Site, from: &str, to: &str, options: &str) -> Request {
 
 async fn a_plain_rename_replaces_nothing(site: Site) {
     furnish(&site).await;
-    let before = site.json("/?recursive").await;
+    let before = site.snapshot().await;
     for (from, to, succeeds) in [
         ("/f", "/f", true),
         ("/f", "/", true),
@@ -45,7 +45,7 @@ async fn a_plain_rename_replaces_nothing(site: Site) {
     ] {
         assert_eq!(rename(&site, from, to, "").await.boolean(), succeeds, "{from} to {to}");
     }
-    assert_eq!(site.json("/?recursive").await, before);
+    assert_eq!(site.snapshot().await, before);
 
     assert!(rename(&site, "/full", "/empty", "").await.boolean());
     assert_eq!(site.read("/empty/full/f").await, "/full/f");
@@ -55,7 +55,7 @@ async fn a_plain_rename_replaces_nothing(site: Site) {
 
 async fn a_rename_with_options_replaces_only_its_like(site: Site) {
     furnish(&site).await;
-    let before = site.json("/?recursive").await;
+    let before = site.snapshot().await;
     for (from, to, options, status, exception) in [
         ("/f", "/g", "NONE", 403, "FileAlreadyExistsException"),
         ("/f", "/f", "OVERWRITE", 403, "FileAlreadyExistsException"),
@@ -69,7 +69,7 @@ async fn a_rename_with_options_replaces_only_its_like(site: Site) {
     ] {
         rename(&site, from, to, options).await.thrown(status, exception, &site.href(""));
     }
-    assert_eq!(site.json("/?recursive").await, before);
+    assert_eq!(site.snapshot().await, before);
 
     assert!(rename(&site, "/f", "/g", "overwrite").await.boolean());
     assert!(rename(&site, "/g", "/full/f", "OVERWRITE").await.boolean());
