@@ -66,8 +66,14 @@ class Person {
 
   async type(selector, ...keys) {
     const field = await this.eventually(() => this.driver.findElement(By.css(selector)));
-    await field.clear();
-    await field.sendKeys(...keys);
+    const [text, ...after] = keys;
+    // On a busy machine, WebKit's driver now and then drops a key.
+    await this.eventually(async () => {
+      await field.clear();
+      await field.sendKeys(text);
+      assert.equal(await field.getProperty("value"), text);
+    });
+    if (after.length) await field.sendKeys(...after);
   }
 
   sees(text) {

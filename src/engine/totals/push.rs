@@ -1,12 +1,13 @@
 //! Pushing directories' reports up to the root: this process's own promptly, and others on request.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Weak},
     time::Duration,
 };
 
 use futures_util::{StreamExt, stream};
+use quick_cache::sync::Cache;
 use tokio::{
     sync::{Mutex, mpsc},
     time::{Instant, sleep, sleep_until, timeout},
@@ -39,18 +40,52 @@ pub(crate) struct Pusher {
     resolver: Arc<Resolver>,
     /// Held during a round, whose directories are no longer listed as unpushed.
     flushing: Mutex<()>,
+    /// For some directories, the serial of a report that is known to have reached the root.
+    arrived: Cache<Uuid, u64>,
+}
+
+/// How far one push came.
+enum Pushed {
+    To {
+        parent: Uuid,
+        serial: u64,
+    },
+    /// Its report has reached the root before.
+    Earlier,
+    /// No folder has the directory now. Whatever gives it one pushes again.
+    Nowhere,
 }
 
 /// What is left to push, level by level.
+#[derive(Default)]
 struct Climb {
     level: BTreeSet<Uuid>,
     seen: BTreeSet<Uuid>,
     height: usize,
+    /// The parent of each that it has pushed, and the serial of that report.
+    pushed: BTreeMap<Uuid, (Uuid, u64)>,
+    /// Some way up ended before the root.
+    is_broken: bool,
 }
 
 impl Climb {
     fn from(directories: impl IntoIterator<Item = Uuid>) -> Self {
-        Self { level: directories.into_iter().collect(), seen: BTreeSet::new(), height: 0 }
+        Self { level: directories.into_iter().collect(), ..Self::default() }
+    }
+
+    /// Leaves those to which a push is still on its way, or a chain of folders that have all
+    /// changed would cost the square of its length.
+    fn take_lowest(&mut self) -> BTreeSet<Uuid> {
+        let mut above = BTreeSet::new();
+        for mut directory in &self.level {
+            while let Some((parent, _)) = self.pushed.get(directory).filter(|it| above.insert(it.0))
+            {
+                directory = parent;
+            }
+        }
+        let lowest = &self.level - &above;
+        self.level.retain(|directory| !lowest.contains(directory));
+        lowest
     }
 
     /// A way up that is longer than the directories on it is a cycle, which only damage makes.
@@ -60,6 +95,7 @@ impl Climb {
         self.height += 1;
         if self.height > self.seen.len() {
             self.level.clear();
+            self.is_broken = true;
         }
         !self.level.is_empty()
     }
@@ -72,7 +108,12 @@ impl Pusher {
         resolver: Arc<Resolver>,
         woken: mpsc::Receiver<()>,
     ) -> Arc<Self> {
-        let pusher = Arc::new(Self { committer, resolver, flushing: Mutex::default() });
+        let pusher = Arc::new(Self {
+            committer,
+            resolver,
+            flushing: Mutex::default(),
+            arrived: Cache::new(16_384),
+        });
         tokio::spawn(flush_until_dropped(Arc::downgrade(&pusher), woken));
         pusher
     }
@@ -88,13 +129,15 @@ impl Pusher {
     /// Pushes these directories and all above them, or those below `top` if that is on the way.
     pub async fn push(&self, directories: impl IntoIterator<Item = Uuid>, top: Uuid) -> Result<()> {
         let mut climb = Climb::from(directories);
-        loop {
-            climb.level.remove(&top);
-            if !climb.goes_on() {
-                return Ok(());
-            }
+        climb.level.remove(&top);
+        while climb.goes_on() {
             self.push_level(&mut climb).await?;
+            climb.level.remove(&top);
         }
+        if top == ROOT && !climb.is_broken {
+            climb.pushed.iter().for_each(|(&id, &(_, serial))| self.arrived.insert(id, serial));
+        }
+        Ok(())
     }
 
     /// One round. `false` if the store failed it.
@@ -114,12 +157,17 @@ impl Pusher {
 
     /// Takes the climb to the parents. After a failure it also has those that were not pushed.
     async fn push_level(&self, climb: &mut Climb) -> Result<()> {
-        let mut waiting = std::mem::take(&mut climb.level);
+        let mut waiting = climb.take_lowest();
         let push = |directory| async move { (directory, self.push_one(directory).await) };
         let mut pushes = stream::iter(waiting.clone()).map(push).buffer_unordered(AT_ONCE);
         while let Some((directory, outcome)) = pushes.next().await {
             match unless_damaged(outcome) {
-                Ok(parent) => climb.level.extend(parent.flatten()),
+                Ok(Some(Pushed::To { parent, serial })) => {
+                    climb.level.insert(parent);
+                    climb.pushed.insert(directory, (parent, serial));
+                }
+                Ok(Some(Pushed::Earlier)) => {}
+                Ok(Some(Pushed::Nowhere) | None) => climb.is_broken = true,
                 Err(error) => {
                     climb.level.extend(waiting);
                     return Err(error);
@@ -130,20 +178,22 @@ impl Pusher {
         Ok(())
     }
 
-    /// Returns the parent, unless none has the folder now. Whatever gives it one pushes again.
-    async fn push_one(&self, directory: Uuid) -> Result<Option<Uuid>> {
+    async fn push_one(&self, directory: Uuid) -> Result<Pushed> {
         let mut missed = None;
         loop {
             let header = self.committer.reader.header(directory).await?;
             let Some(header) = header.filter(|header| !header.is_purging()) else {
-                return Ok(None);
+                return Ok(Pushed::Nowhere);
             };
             let report = header.report();
+            if self.arrived.get(&directory) == Some(report.serial) {
+                return Ok(Pushed::Earlier);
+            }
             let backref = header.directory.backref.filter(|it| Some(it) != missed.as_ref());
-            let Some(backref) = backref else { return Ok(None) };
+            let Some(backref) = backref else { return Ok(Pushed::Nowhere) };
             let name = Name::stored(&backref.name).map_err(|it| Error::corrupt(it.to_string()))?;
             if self.deliver(backref.parent, name.key(), directory, report).await? {
-                return Ok(Some(backref.parent));
+                return Ok(Pushed::To { parent: backref.parent, serial: report.serial });
             }
             // It may have moved, and not have been told yet.
             Box::pin(claims::conclude_decided(&self.committer, NAMESPACE)).await?;

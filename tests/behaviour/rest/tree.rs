@@ -56,7 +56,7 @@ async fn a_write_refuses_an_option_that_it_does_not_know(site: Site) {
         ("POST", "/d/f?apend", "?append"),
         ("POST", "/d/f?append&restore=1", "one of"),
         ("POST", "/d/f", "use PUT"),
-        ("PATCH", "/d/f?recursive", "no options"),
+        ("PATCH", "/d/f?recursive", "?dry_run"),
         ("MOVE", "/d/f?overwrite=false", "no options"),
     ] {
         let request = match method {

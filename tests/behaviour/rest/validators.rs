@@ -325,7 +325,8 @@ async fn every_view_of_a_file_heeds_preconditions(site: Site) {
     let folder = site.json("/?stat").await["etag"].as_str().unwrap().to_owned();
     for (view, accepted) in [("/", "*/*"), ("/?zip", "*/*"), ("/", "text/html")] {
         let get = || site.get(view).header("Accept", accepted);
-        get().header("If-None-Match", &folder).await.expect(200);
+        let is_listing = (view, accepted) == ("/", "*/*");
+        get().header("If-None-Match", &folder).await.expect(if is_listing { 304 } else { 200 });
         get().header("If-Modified-Since", http_date(FUTURE)).await.expect(200);
         get().header("If-Match", &etag).await.expect(412);
     }

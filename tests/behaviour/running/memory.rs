@@ -116,6 +116,7 @@ async fn listings_are_the_same_when_memory_is_short(site: Site) {
     let paths =
         (0..150).map(|n| format!("/tree/{n}")).chain(["/tree/a/x".into(), "/tree/c/y".into()]);
     join_all(paths.map(async |path| one.create(&format!("{path}?parents"), "x").await)).await;
+    one.holds("/tree/", [172, 4, 172, 0]).await;
     let look = async || {
         let hadoop = one.webhdfs().get("/tree?op=LISTSTATUS").await.expect(200).body;
         let zip = one.read("/tree/?zip").await;

@@ -241,3 +241,19 @@ fn a_store_without_totals_is_counted_while_it_serves_however_often_that_is_cut_s
     });
     assert!(runs > 20, "{runs}");
 }
+
+#[test]
+fn the_totals_of_a_chain_of_folders_cost_no_more_than_its_length() {
+    let calls = |depth: usize| {
+        in_world(async |world| {
+            let fs = world.start(Duration::ZERO).await;
+            put_with_parents(&fs, &"/d".repeat(depth), "x").await?;
+            fs.close().await;
+            fs.collect_garbage().await?;
+            assert_eq!(tree(&fs, "/").await?, Some([1, depth as u64 - 1, 1, 0]));
+            Ok(world.store.calls())
+        })
+    };
+    let (short, long) = (calls(40), calls(160));
+    assert!(long < 5 * short, "{short} calls, and {long} at four times the depth");
+}
