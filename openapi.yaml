@@ -24,6 +24,7 @@ security:
   - {}
 tags:
   - {name: files, description: Files and folders.}
+  - {name: backups, description: What `cassdav backup` asks. It takes `admin` on `/`.}
   - {name: uploads, description: "Resumable uploads, as in tus 1.0."}
   - {name: shares, description: Links that need no account.}
   - {name: prefixes, description: "The routes of `/{path}` again, below a prefix."}
@@ -39,20 +40,22 @@ paths:
       operationId: read
       tags: [files]
       summary: Download a file, list a folder, or ask for one view of either
-      description: At most one of `stat`, `summary`, `rules`, `versions`, `deleted`, `zip` and `find` can be on. An option that does not apply to the view is 400.
+      description: At most one of `stat`, `summary`, `rules`, `versions`, `deleted`, `zip` and `find` can be on, but `find` also searches `deleted`. An option that does not apply to the view is 400.
       parameters: &readParameters
         - {name: stat, in: query, schema: &switch {$ref: "#/components/schemas/Switch"}, description: The entry itself.}
         - {name: summary, in: query, schema: *switch, description: "Exact totals for everything below a folder, from a walk of its folders."}
         - {name: rules, in: query, schema: *switch, description: "The rules in force here, as `RulesInForce`."}
-        - {name: versions, in: query, schema: *switch, description: "The name's earlier versions, newest first."}
-        - {name: deleted, in: query, schema: *switch, description: The last version of each deleted child.}
+        - {name: versions, in: query, schema: *switch, description: "The file's earlier versions, also under its earlier names, newest first."}
+        - {name: predecessors, in: query, schema: *switch, description: "With `versions`, also those of unrelated files that had the name."}
+        - {name: deleted, in: query, schema: *switch, description: "The last version of each deleted child. With `recursive`, all that was deleted or replaced below."}
         - {name: zip, in: query, schema: *switch, description: "Everything below a folder, as a streamed zip. A last member, `About this zip.txt`, lists any entries that were left out or renamed."}
         - {name: name, in: query, schema: {type: array, items: {type: string}}, description: "With `zip`, only these children."}
         - name: find
           in: query
           description: Lists the entries below a folder whose names hold this text. A page can be empty and not be the last.
           schema: {type: string, minLength: 1, maxLength: 1024}
-        - {name: version, in: query, schema: {type: string}, description: Reads that version. Goes alone or with `stat`.}
+        - {name: version, in: query, schema: {type: string}, description: "Reads that version, or what lies in that deleted folder. Goes with `stat`, `recursive` and `zip`."}
+        - &at {name: at, in: query, schema: {type: string, format: date-time}, description: "Takes the path as it was at this time. Goes with `stat`, `recursive` and `zip`."}
         - {name: recursive, in: query, schema: *switch, description: Lists each folder followed by everything below it.}
         - name: limit
           in: query
@@ -65,6 +68,7 @@ paths:
           schema: {type: string}
         - {name: preview, in: query, schema: *switch, description: "A file's page. A folder redirects to its own."}
         - {name: space, in: query, schema: *switch, description: "A page that shows where a folder's space goes."}
+        - {name: timeline, in: query, schema: *switch, description: "A page that shows when things changed below a folder."}
         - {name: charset, in: query, schema: {type: string}, example: windows-1252, description: The encoding in which `preview` reads a text.}
         - {name: source, in: query, schema: *switch, description: "With `preview`, Markdown is left unformatted."}
         - {name: sort, in: query, schema: {enum: [name, -name, size, -size, modified, -modified]}, description: For a folder's page.}
@@ -74,7 +78,7 @@ paths:
           in: query
           description: Which of a folder's pages, from 1. `all` gives an empty row for each entry, for the page's script.
           schema: {type: string, pattern: "^([1-9][0-9]{0,8}|all)$"}
-        - {name: at, in: query, schema: {type: string}, description: "A folder's page is the one that holds this name. A folder's name ends in a slash."}
+        - {name: show, in: query, schema: {type: string}, description: "A folder's page is the one that holds this name. A folder's name ends in a slash."}
         - {name: added, in: query, schema: {type: integer}, description: A folder's page says that so many files were uploaded.}
         - {name: Range, in: header, schema: {type: string}, example: bytes=0-99, description: Up to 64 ranges.}
         - {name: If-Range, in: header, schema: {type: string}, description: An ETag or a date.}
@@ -93,6 +97,7 @@ paths:
         "403": &forbidden {$ref: "#/components/responses/Forbidden"}
         "404": &notFound {$ref: "#/components/responses/NotFound"}
         "409": &conflict {$ref: "#/components/responses/Conflict"}
+        "410": &gone {$ref: "#/components/responses/Gone"}
         "412": &preconditionFailed {$ref: "#/components/responses/PreconditionFailed"}
         "413": &tooLarge {$ref: "#/components/responses/TooLarge"}
         "416": {$ref: "#/components/responses/RangeNotSatisfiable"}
@@ -139,8 +144,8 @@ paths:
     post:
       operationId: appendRestoreOrZip
       tags: [files]
-      summary: Append to a file, restore a version, or download a long selection
-      description: Takes exactly one of `append`, `restore` and `zip`, or for a page's form `upload` or `mkdir`.
+      summary: Append to a file, restore a version, rewind a folder, or download a long selection
+      description: Takes exactly one of `append`, `restore`, `rewind` and `zip`, or for a page's form `upload` or `mkdir`.
       parameters: &postParameters
         - {name: append, in: query, schema: *switch, description: "Adds the whole body to an existing file, or nothing."}
         - name: upload
@@ -149,6 +154,10 @@ paths:
           schema: *switch
         - {name: mkdir, in: query, schema: *switch, description: "Makes the folder that a form's field `name` names, in this one."}
         - {name: restore, in: query, schema: {type: string}, description: "The `version` to bring back, of a file or a folder."}
+        - {name: Destination, in: header, schema: {type: string}, description: "With `restore`, another name to give it, as in MOVE."}
+        - {name: rewind, in: query, schema: {type: string, format: date-time}, description: Starts a job that puts the folder back to this time.}
+        - {name: dry_run, in: query, schema: *switch, description: "With `rewind`, the job only counts."}
+        - *at
         - {name: seen-user, in: query, schema: {type: string}, description: "For a form: the user whom its page showed. Any other caller gets 409."}
         - {name: seen-etag, in: query, schema: {type: string}, description: "For a form: `If-Match` without its quotes, or if empty `If-None-Match: *`."}
         - {name: zip, in: query, schema: *switch, description: "As in GET, with each `name` in a URL-encoded form as the body."}
@@ -161,8 +170,14 @@ paths:
       responses: &postResponses
         "200": {description: The zip., content: {application/zip: {}}}
         "201": {$ref: "#/components/responses/Created"}
+        "202":
+          description: The rewind has begun.
+          headers:
+            Location: {required: true, schema: {type: string}, description: The job's URL.}
+          content: &job {application/json: {schema: {$ref: "#/components/schemas/Job"}}}
         "204": {$ref: "#/components/responses/Changed"}
         "303": *seeOther
+        "410": *gone
         "400": *badRequest
         "401": *unauthorized
         "403": *forbidden
@@ -216,6 +231,8 @@ paths:
       parameters: &deleteParameters
         - {name: recursive, in: query, schema: *switch, description: "On by default. If off, a folder must be empty."}
         - {name: purge, in: query, schema: *switch, description: "Keeps nothing, and drops the name's earlier versions."}
+        - {name: version, in: query, schema: {type: string}, description: "With `purge`, drops only this version, and leaves what has the name."}
+        - {name: deleted, in: query, schema: *switch, description: "Empties the trash below a folder, and touches nothing live."}
         - *ifMatch
         - *ifNoneMatch
         - *ifUnmodifiedSince
@@ -255,14 +272,15 @@ paths:
       MOVE:
         tags: [files]
         summary: Move a file or a folder, atomically
-        parameters: &transferParameters
-          - name: Destination
+        parameters:
+          - &destination
+            name: Destination
             in: header
             required: true
             description: A percent-encoded path, or a URL on this host. Another host is 502. Its parent must exist.
             schema: {type: string}
-          - {name: Overwrite, in: header, schema: {enum: [T, F], default: T}, description: "With `F`, a taken name is 412."}
-          - {name: Depth, in: header, schema: {enum: ["0", "1", infinity]}, description: "`0` copies a folder without its children, and does not move one."}
+          - &overwrite {name: Overwrite, in: header, schema: {enum: [T, F], default: T}, description: "With `F`, a taken name is 412."}
+          - &depth {name: Depth, in: header, schema: {enum: ["0", "1", infinity]}, description: "`0` copies a folder without its children, and does not move one."}
           - *ifMatch
           - *ifNoneMatch
           - *ifUnmodifiedSince
@@ -284,7 +302,7 @@ paths:
       COPY:
         tags: [files]
         summary: Copy a file or a folder
-        parameters: *transferParameters
+        parameters: [*at, *destination, *overwrite, *depth, *ifMatch, *ifNoneMatch, *ifUnmodifiedSince, *if, *mtime]
         responses: *transferResponses
       PROPFIND:
         tags: [webdav]
@@ -359,6 +377,67 @@ paths:
               schema: {$ref: "#/components/schemas/Problem"}
         "429": *tooManyRequests
         "5XX": *serverError
+
+  /-/jobs/{id}:
+    get:
+      operationId: job
+      tags: [files]
+      summary: Ask how far a rewind is
+      description: For those who may read its folder, until a day after its end.
+      parameters:
+        - {name: id, in: path, required: true, schema: {type: string, format: uuid}}
+      responses:
+        "200": {description: The job., content: *job}
+        "4XX": *refused
+        "5XX": *serverError
+
+  /-/backups:
+    post:
+      operationId: beginBackup
+      tags: [backups]
+      summary: Keep all that stands now, until the backup ends or is silent for ten minutes
+      responses:
+        "201":
+          description: Begun.
+          headers:
+            Location: {required: true, schema: {type: string}}
+          content:
+            application/json:
+              schema: {type: object, required: [number], properties: {number: {type: integer}}}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/backups/{id}:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: integer, minimum: 0}, description: The backup's `number`.}
+    get:
+      operationId: readBackup
+      tags: [backups]
+      summary: Read a part of the manifest, or with `directory` and `name` a file
+      parameters:
+        - {name: after, in: query, schema: {type: string}, description: The `X-Cassdav-Next` of the part before.}
+        - {name: directory, in: query, schema: {type: string, format: uuid}, description: As in the file's line.}
+        - {name: name, in: query, schema: {type: string}, description: The last name of its path.}
+      responses:
+        "200":
+          description: Lines of JSON, or the file's bytes.
+          headers:
+            X-Cassdav-Next: {schema: {type: string}, description: "Of a part of the manifest: a cursor, or `end`."}
+          content: {application/x-ndjson: {}, application/octet-stream: {}}
+        "4XX": *refused
+        "5XX": *serverError
+    post:
+      operationId: renewBackup
+      tags: [backups]
+      summary: Show that the backup goes on
+      responses: &backupResponses
+        "204": {description: Done.}
+        "4XX": *refused
+        "5XX": *serverError
+    delete:
+      operationId: endBackup
+      tags: [backups]
+      summary: Let go of what the backup kept
+      responses: *backupResponses
 
   /-/private/{path}:
     description: The same as `/{path}`, but never anonymous. For clients that send credentials only once challenged.
@@ -729,6 +808,7 @@ components:
       headers:
         ETag: {description: "Of a file, or of the folder that is listed.", schema: {type: string}}
         Last-Modified: {description: Of a file., schema: {type: string}}
+        X-Cassdav-Exact: {description: "`false` if the state at `at` is not kept, and this is the one before.", schema: {const: "false"}}
         Repr-Digest: {description: The SHA-256 of a whole file., schema: {type: string}}
       content:
         application/json:
@@ -777,6 +857,7 @@ components:
       content: *problem
     Timeout: {description: The body stalled., content: *problem}
     Conflict: {description: "`parent_missing`, `not_directory`, `not_empty` or `conflict`", content: *problem}
+    Gone: {description: "`history_expired`: what was there at that time is no longer kept.", content: *problem}
     PreconditionFailed: {description: "`precondition_failed`, or `already_exists` for `Overwrite: F`", content: *problem}
     UploadPreconditionFailed: {description: "`precondition_failed`, or another version of tus.", content: *problem}
     ChecksumMismatch: {description: "`digest_mismatch`. Nothing of the part was kept.", content: *problem}
@@ -805,7 +886,7 @@ components:
       type: boolean
     Entry:
       type: object
-      required: [id, name, path, directory, size, modified, created, owner, group, hidden, content_type, etag, sha256, attributes]
+      required: [id, name, path, directory, size, modified, created, owner, group, hidden, content_type, etag, sha256, modified_by, attributes]
       properties:
         id: {type: string, format: uuid, description: Stays through overwrites and moves.}
         name: {type: string}
@@ -820,6 +901,7 @@ components:
         content_type: *optionalText
         etag: {type: string, description: "With its quotes, ready for `If-Match`."}
         sha256: {type: [string, "null"], pattern: "^[0-9a-f]{64}$"}
+        modified_by: {type: [string, "null"], description: "Who wrote it last: a user, or `link:ID`."}
         attributes: {type: object, additionalProperties: {type: string}}
         tree:
           description: Only of a folder. Null if the caller may not list it, or it is from format 1 and not counted yet.
@@ -837,6 +919,35 @@ components:
         version: {type: string, description: Only in history. For `?version=` and `?restore=`.}
         retired: {type: string, format: date-time, description: Only in history. When it was replaced or deleted.}
         expires: {type: string, format: date-time, description: Only in history. When it will be dropped.}
+        retired_by: {type: [string, "null"], description: "Only in history. Who replaced, deleted or moved it."}
+        reason: {enum: [replaced, deleted, moved], description: Only in history.}
+        place: {type: string, description: "Only in history, and if it lay at another path then."}
+        exact: {const: false, description: "Only with `?at`, if the state of that time is not kept whole."}
+    Job:
+      type: object
+      required: [id, path, to, began, dry_run, user, state, error, restored, removed, missing, misses]
+      properties:
+        id: {type: string, format: uuid}
+        path: {type: string}
+        to: *time
+        began: {type: string, format: date-time, description: A rewind to this time undoes it.}
+        dry_run: {type: boolean}
+        user: *optionalText
+        state: {enum: [running, done, failed]}
+        error: *optionalText
+        restored: *count
+        removed: *count
+        missing: *count
+        misses:
+          description: The first thousand of those that are missing.
+          type: array
+          items:
+            type: object
+            required: [path, reason, detail]
+            properties:
+              path: {type: string}
+              reason: {enum: [locked, quota, changed, inexact, lost, damaged]}
+              detail: {type: string}
     Listing:
       type: object
       required: [entries, next]
@@ -869,7 +980,7 @@ components:
               tree: {$ref: "#/components/schemas/Tree"}
         expire_after: &optionalSpan {type: [string, "null"], examples: [30d]}
         keep: *span
-        keep_versions: *count
+        keep_versions: {type: [integer, "null"], minimum: 0, description: Null if versions are thinned by time.}
     Patch:
       description: A JSON merge patch, in which null clears a value. An entry's metadata can take 32 KiB.
       type: object
@@ -926,4 +1037,4 @@ components:
           description: For scripts. Absent when the request's form alone was at fault.
           enum: [not_found, parent_missing, already_exists, is_directory, not_directory, not_empty, precondition_failed,
                  locked, conflict, forbidden, denied, invalid_input, digest_mismatch, too_large, too_many, storage_full, unavailable,
-                 quota_exceeded, corrupt, configuration, cursor_expired]
+                 quota_exceeded, corrupt, configuration, cursor_expired, history_expired]

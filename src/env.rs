@@ -57,6 +57,12 @@ pub(crate) enum Safeguard {
     PushBackstop,
     /// A write near a quota's limit holds its room first.
     Hold,
+    /// A change is stamped no earlier than any that it knows of.
+    Causality,
+    /// A directory is fenced before its past is read.
+    PastFence,
+    /// What a backup has pinned is kept.
+    Pin,
 }
 
 impl Safeguard {

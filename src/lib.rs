@@ -64,8 +64,8 @@ pub use self::{
     api::{
         AppendOptions, ByteStream, Conditions, CreateOptions, DeleteOptions, Digest, Entry, Error,
         ErrorKind, Expected, File, FileService, ListOptions, Listing, MkdirOptions, OpenOptions,
-        Patch, Path, Result, Rules, RulesPatch, Summary, Tags, TransferOptions, Tree, Version,
-        Written,
+        Patch, Path, Reason, Result, Rules, RulesPatch, Summary, Tags, TransferOptions, Tree,
+        Version, Written,
     },
     engine::{FileSystem, Settings},
     store::{CassandraConfig, Consistency, Replication, StoreConfig},

@@ -1,6 +1,9 @@
 //! What the tests of several layers share: calls with default options, and planting damage.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -11,6 +14,7 @@ use uuid::Uuid;
 use crate::{
     ByteStream, CreateOptions, DeleteOptions, Entry, Error, File, FileService, FileSystem,
     ListOptions, OpenOptions, Patch, Path, Result, RulesPatch, Version, Written,
+    api::Undo,
     store::{Commit, Key, ReadLevel, Row, Store},
     tools::fsck,
 };
@@ -94,6 +98,16 @@ pub async fn walk(fs: &FileSystem, folder: &Path) -> Result<Vec<Entry>> {
     fs.list(folder, options).await?.entries.try_collect().await
 }
 
+pub async fn walk_at(fs: &FileSystem, folder: &str, time: SystemTime) -> Result<Vec<Entry>> {
+    let options = ListOptions { recursive: true, at: Some(time), ..Default::default() };
+    fs.list(&path(folder), options).await?.entries.try_collect().await
+}
+
+/// What was deleted or replaced under this very name, the newest first.
+pub async fn in_trash(fs: &FileSystem, at: &Path) -> Result<Vec<Version>> {
+    Ok(fs.history(at).await?.into_iter().filter(|version| version.is_in_trash).collect())
+}
+
 pub async fn trash(fs: &FileSystem, folder: &Path) -> Result<Vec<Version>> {
     fs.deleted(folder, Default::default()).await?.try_collect().await
 }
@@ -113,7 +127,7 @@ pub async fn download(file: &File) -> Result<Vec<u8>> {
 
 /// Unlike [`get`], does not compare the bytes with their entry, which may be damaged.
 pub async fn read(fs: &FileSystem, at: &Path, version: Option<String>) -> Result<Vec<u8>> {
-    let file = fs.open(at, OpenOptions { version }).await?;
+    let file = fs.open(at, OpenOptions { version, at: None }).await?;
     Ok(file.read_all().try_collect::<Vec<_>>().await?.concat())
 }
 

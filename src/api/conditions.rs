@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::Scope;
 use crate::Path;
 
 /// Conditions on the entry that an operation names first. They are decided in the commit itself.
@@ -28,6 +29,10 @@ pub struct Conditions {
 /// What follows from who acts. The default limits nothing and records nothing.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Actor {
+    /// What the history records as the author of a change.
+    pub name: Option<String>,
+    /// For a purge, where the past may be erased. For a rewind, from where entries may be moved back.
+    pub scope: Scope,
     /// Of new entries.
     pub owner: Option<String>,
     pub group: Option<String>,

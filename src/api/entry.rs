@@ -43,6 +43,13 @@ pub struct Entry {
     pub tree: Option<Tree>,
     /// What is set on this folder itself.
     pub rules: Rules,
+    /// Who wrote its content last, or made it: a user's name, or `link:ID`.
+    pub modified_by: Option<String>,
+    /// `false` if it was asked for at a time whose state is not kept whole. A file is then in the
+    /// state before, or [`damaged`](Self::damaged) if there is none, and a folder may lack entries.
+    pub exact: bool,
+    /// Where an earlier version lay, if that was not at `path`.
+    pub(crate) place: Option<Path>,
     /// The media type was set on purpose, so neither a new name nor an upload's guess changes it.
     pub(crate) type_is_fixed: bool,
     /// Like `etag`, but it stays through appends, and through changes below a folder.
@@ -85,7 +92,8 @@ impl Entry {
 
     /// About the bytes of memory that it takes.
     pub(crate) fn weight(&self) -> usize {
-        let labels = [&self.owner, &self.group, &self.content_type].into_iter().flatten();
+        let labels =
+            [&self.owner, &self.group, &self.content_type, &self.modified_by].into_iter().flatten();
         let texts = (labels.map(String::len).chain([self.path.name().len()]))
             .chain(self.attributes.iter().map(|(name, value)| name.len() + value.len()))
             .chain(self.properties.iter().map(|property| 2 * property.xml.len()))
@@ -113,6 +121,9 @@ impl Entry {
             attributes: BTreeMap::new(),
             tree: None,
             rules: Rules::default(),
+            modified_by: None,
+            exact: true,
+            place: None,
             type_is_fixed: false,
             stem: 0,
             is_first: false,
@@ -181,6 +192,28 @@ pub struct Version {
     pub retired: SystemTime,
     /// When it will be dropped.
     pub expires: SystemTime,
+    /// Who replaced, deleted or moved it: a user's name, or `link:ID`.
+    pub retired_by: Option<String>,
+    /// Which of those happened.
+    pub reason: Reason,
+    /// It is of an unrelated entry that had the name before.
+    pub(crate) is_predecessor: bool,
+    /// It was itself deleted or replaced under `entry.path`: it is no part of a deleted folder, no
+    /// version under an earlier name, and no state that lives on.
+    pub(crate) is_in_trash: bool,
+}
+
+/// Why a version ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reason {
+    /// Other content took its name.
+    Replaced,
+    /// It was deleted, alone or with a folder above it.
+    Deleted,
+    /// It got another name.
+    Moved,
 }
 
 /// Totals of everything below a folder.

@@ -32,6 +32,8 @@ pub enum ErrorKind {
     DigestMismatch,
     /// A cursor of the change feed is too old, or not of this store; list everything again.
     CursorExpired,
+    /// What was there at that time is no longer kept.
+    HistoryExpired,
     /// A stated limit was passed.
     TooLarge,
     /// The caller has as many of these as one may; end some first.

@@ -3,6 +3,7 @@
 //! Start at [`FileService`]. This file has what every part of the contract uses: the error type and
 //! the stream of content.
 
+mod backups;
 mod changes;
 mod conditions;
 mod entry;
@@ -20,12 +21,14 @@ mod service;
 mod share;
 mod sorted;
 pub(crate) mod time;
+mod undo;
 mod upload;
 
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 
 pub(crate) use self::{
+    backups::{BackupPage, Backups},
     changes::{
         ChangeFeed, ChangeKind, ChangedPath, Changes, ChangesOptions, Cursor, FEED_SHARDS, Position,
     },
@@ -40,11 +43,14 @@ pub(crate) use self::{
     service::{Sealed, Service},
     share::{Share, ShareAccess, ShareFault, Shares},
     sorted::{Column, Sort, SortOptions, SortedListing, SortedListings, Tally, is_hidden},
+    undo::{
+        Miss, MissReason, Rewind, RewindOptions, RewindState, Scope, TimedChange, Timeline, Undo,
+    },
     upload::{PartOptions, Upload, UploadOptions, Uploads},
 };
 pub use self::{
     conditions::{Conditions, Tags},
-    entry::{Entry, Summary, Tree, Version, Written},
+    entry::{Entry, Reason, Summary, Tree, Version, Written},
     error_kind::ErrorKind,
     options::{
         AppendOptions, CreateOptions, DeleteOptions, Digest, Expected, ListOptions, MkdirOptions,

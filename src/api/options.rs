@@ -74,6 +74,8 @@ pub struct AppendOptions {
 pub struct OpenOptions {
     /// A [`Version::id`](crate::Version::id) to read instead of the present content.
     pub version: Option<String>,
+    /// A time at which to read the path instead.
+    pub at: Option<SystemTime>,
 }
 
 /// For [`FileService::list`](crate::FileService::list).
@@ -84,6 +86,14 @@ pub struct ListOptions {
     pub after: Option<Path>,
     /// Follow each folder with everything below it.
     pub recursive: bool,
+    /// List the folder as it was at this time.
+    pub at: Option<SystemTime>,
+    /// List this [version](crate::Version::id), which is a deleted folder or lies in one.
+    pub version: Option<String>,
+    /// In the trash, go on after this version of `after`, and not after all of them.
+    pub after_version: Option<String>,
+    /// In the trash, follow each deleted folder with all that it held.
+    pub(crate) opens_folders: bool,
     /// How many entries the caller means to take, so that no more are fetched at first.
     pub(crate) size_hint: Option<usize>,
 }
@@ -110,6 +120,8 @@ pub struct TransferOptions {
     pub shallow: bool,
     /// The destination's modification time. By default, the source's.
     pub modified: Option<SystemTime>,
+    /// Copy the source as it was at this time. A rename refuses it.
+    pub at: Option<SystemTime>,
 }
 
 /// For [`FileService::delete`](crate::FileService::delete).
@@ -122,6 +134,9 @@ pub struct DeleteOptions {
     pub only_if_empty: bool,
     /// Keep nothing, and drop the name's earlier versions too, even if the name itself is gone.
     pub purge: bool,
+    /// With `purge`, drop only this [version](crate::Version::id), and leave what has the name now.
+    /// A deleted file's earlier versions go with it.
+    pub version: Option<String>,
 }
 
 /// For [`FileService::update`](crate::FileService::update). `None` leaves a field alone; `Some(None)` clears it.

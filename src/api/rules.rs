@@ -72,7 +72,8 @@ pub(crate) struct RulesInForce {
     pub expire_after: Option<Duration>,
     /// A rule's, or else the server's.
     pub keep: Duration,
-    pub keep_versions: usize,
+    /// `None` if they are thinned by time.
+    pub keep_versions: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -6,9 +6,9 @@ use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 
 use super::{
-    AppendOptions, ByteStream, ChangeFeed, Conditions, CreateOptions, DeleteOptions, Entry,
-    ErrorKind, FolderRules, ListOptions, Locks, MkdirOptions, OpenOptions, Patch, Path, Result,
-    Shares, SortedListings, Summary, TransferOptions, Uploads, Version, Written,
+    AppendOptions, Backups, ByteStream, ChangeFeed, Conditions, CreateOptions, DeleteOptions,
+    Entry, ErrorKind, FolderRules, ListOptions, Locks, MkdirOptions, OpenOptions, Patch, Path,
+    Result, Shares, SortedListings, Summary, TransferOptions, Undo, Uploads, Version, Written,
 };
 
 /// Keeps `FileService` ours to implement, so that it can gain methods.
@@ -68,11 +68,12 @@ pub trait FileService: Sealed + Send + Sync {
     /// Changes an entry's metadata, all or nothing. The ETag stays.
     async fn update(&self, path: &Path, patch: Patch) -> Result<Entry>;
 
-    /// Lists what a path held before, newest first.
+    /// Lists the earlier versions of what has a path, or last had it, newest first. They follow a
+    /// file through its moves.
     async fn versions(&self, path: &Path) -> Result<Vec<Version>>;
 
-    /// Lists the last version of each deleted child of a folder, in name order.
-    /// Of the options, only `after` counts.
+    /// Lists the last version of each deleted child of a folder, in name order. With `recursive`,
+    /// it lists all that was deleted or replaced below. Of the other options, only the cursor counts.
     async fn deleted(
         &self,
         path: &Path,
@@ -89,12 +90,20 @@ pub trait FileService: Sealed + Send + Sync {
 
 /// All that a protocol may ask of the file system.
 pub(crate) trait Service:
-    FileService + ChangeFeed + FolderRules + Locks + Shares + SortedListings + Uploads
+    FileService + Backups + ChangeFeed + FolderRules + Locks + Shares + SortedListings + Undo + Uploads
 {
 }
 
-impl<T: FileService + ChangeFeed + FolderRules + Locks + Shares + SortedListings + Uploads> Service
-    for T
+impl<T> Service for T where
+    T: FileService
+        + Backups
+        + ChangeFeed
+        + FolderRules
+        + Locks
+        + Shares
+        + SortedListings
+        + Undo
+        + Uploads
 {
 }
 

@@ -46,6 +46,9 @@ pub(crate) struct Share {
     /// That of the entry which was shared.
     pub lineage: Uuid,
     pub directory: bool,
+    /// What `path` was when the link was made, if its entry has moved since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_path: Option<Path>,
 }
 
 impl Share {
@@ -71,9 +74,9 @@ pub(crate) enum ShareAccess {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ShareFault {
-    /// Nothing has its path.
+    /// Its entry is deleted.
     Missing,
-    /// Something else has its path.
+    /// The same, and something else has its path.
     Replaced,
     /// Its creator could not make it now.
     NoGrant,

@@ -85,6 +85,12 @@ impl Caller {
         Some(link.share.path.below(link.root.depth()))
     }
 
+    /// The same, if `path` is what the file was called when the link was made.
+    pub(crate) fn renamed_file(&self, path: &Path) -> Option<Path> {
+        let first = self.link.as_ref()?.share.first_path.as_ref()?;
+        self.linked_file().filter(|_| path.depth() == 1 && path.key() == first.key())
+    }
+
     pub(super) fn can_traverse(&self, folder: &Path) -> bool {
         !self.grants.children_toward_grants(folder).is_empty()
     }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::{
     Path,
-    api::{Name, ShareAccess},
+    api::{Name, Scope, ShareAccess},
 };
 
 /// A set of rights.
@@ -79,6 +79,11 @@ impl Grants {
     pub fn within(&self, path: &Path) -> Rights {
         let below = self.0.iter().filter(|(root, _)| root.starts_with(path));
         Rights(below.fold(self.at(path).0, |sum, (_, rights)| sum | rights.0))
+    }
+
+    pub fn scope(&self, wanted: Rights) -> Scope {
+        let giving = self.0.iter().filter(|(_, rights)| rights.include(wanted));
+        Scope::of(giving.map(|(root, _)| root.clone()).collect())
     }
 
     /// The depth of the highest folder from which `wanted` holds down to `path`.

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod backup;
 mod copy;
 mod credentials;
 mod fill_secret;
@@ -13,6 +14,8 @@ mod mirror;
 mod network;
 mod parse;
 mod probe;
+mod remote;
+mod rewind;
 mod serve;
 mod settings;
 mod signals;
@@ -79,6 +82,12 @@ enum Command {
     Fsck(fsck::FsckArgs),
     /// Copy a whole store into a new one. Run it again to go on after an interruption
     Copy(Box<copy::CopyArgs>),
+    /// Put a folder on a server back to a time, and exit with 0 only if all of it came back exactly
+    Rewind(rewind::RewindArgs),
+    /// Add a backup of a running server to a folder, or list, verify or prune those in it
+    Backup(backup::BackupArgs),
+    /// Fill a new store from a backup. Run it again to go on after an interruption
+    Restore(Box<backup::RestoreArgs>),
     /// Import the files of a keyspace in the classic four-table layout, which stays unchanged
     ImportClassic(Box<import::ImportArgs>),
     /// Print a script that lets a shell complete commands and flags
@@ -115,7 +124,7 @@ pub fn main() -> ExitCode {
 /// Returns only once the runtime is gone, and with it every task that holds the store.
 fn run(command: Command) -> Outcome {
     if !matches!(command, Command::Mirror(_)) {
-        // For the embedded store, whose database takes no mode for the files that it makes.
+        // For backups, and the embedded store, whose database takes no mode for the files that it makes.
         rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
     }
     tokio::runtime::Runtime::new()?.block_on(async {
@@ -129,6 +138,9 @@ fn run(command: Command) -> Outcome {
             Command::NewToken => credentials::new_token(),
             Command::Fsck(args) => fsck::run(args).await,
             Command::Copy(args) => copy::run(*args).await,
+            Command::Rewind(args) => rewind::run(args).await,
+            Command::Backup(args) => backup::run(args).await,
+            Command::Restore(args) => backup::restore(*args).await,
             Command::ImportClassic(args) => import::run(*args).await,
             Command::Completions { shell } => print_completions(shell),
             Command::Mirror(args) => mirror::run(args).await,

@@ -26,15 +26,14 @@ pub(super) struct SettingsArgs {
         value_parser = at_most("100y")
     )]
     keep: Duration,
-    /// How many earlier versions of one name are kept
+    /// Keep just this many earlier versions of one name, in place of thinning them by time
     #[arg(
         long,
         env = "CASSDAV_KEEP_VERSIONS",
         value_name = "COUNT",
-        default_value_t = Settings::default().keep_versions,
         value_parser = RangedU64ValueParser::<usize>::new().range(..=MAX_KEPT_VERSIONS as u64)
     )]
-    keep_versions: usize,
+    keep_versions: Option<usize>,
     #[command(flatten)]
     grace: Grace,
     /// Never show a write to one reader and then not to another
@@ -98,7 +97,7 @@ impl SettingsArgs {
         let memory = MemoryPlan::new(self.memory, self.transfer_memory)?;
         let settings = Settings {
             keep: self.keep,
-            keep_versions: self.keep_versions,
+            keep_versions: self.keep_versions.unwrap_or(Settings::THINNED),
             grace: self.grace.grace,
             serial_reads: self.serial_reads,
             max_file_size: self.max_file_size,

@@ -21,6 +21,7 @@ mod content;
 mod feed;
 mod file_system;
 mod ops;
+mod past;
 mod references;
 mod registry;
 mod settings;
@@ -29,6 +30,7 @@ mod totals;
 mod tree;
 mod txn;
 
+pub(crate) use self::ops::backups::restorer::Restorer;
 pub use self::{file_system::FileSystem, settings::Settings};
 #[cfg(test)]
 pub(crate) use self::{references::erase_later, txn::append_queue};

@@ -15,7 +15,7 @@ pub(super) const MAX_GRACE: Duration = Duration::from_secs(24 * 3600);
 pub struct Settings {
     /// How long replaced and deleted entries can be restored. Zero keeps none.
     pub keep: Duration,
-    /// How many earlier versions of one name are kept, 1,000 at most.
+    /// How many earlier versions of one name are kept, 1,000 at most, or [`THINNED`](Self::THINNED).
     pub keep_versions: usize,
     /// How long unreferenced content stays before it is freed, and a silent upload waits for its
     /// sender. One day at most.
@@ -35,7 +35,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             keep: Duration::from_secs(7 * 24 * 3600),
-            keep_versions: 10,
+            keep_versions: Self::THINNED,
             grace: Duration::from_secs(15 * 60),
             serial_reads: true,
             max_file_size: MAX_FILE_BYTES,
@@ -46,8 +46,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The default of `keep_versions`: the newest ten stay, and of the others those that stood longest.
+    pub const THINNED: usize = usize::MAX;
+
     pub(super) fn check(&self) -> Result<()> {
-        let refusal = if self.keep_versions > MAX_KEPT_VERSIONS {
+        let refusal = if (MAX_KEPT_VERSIONS + 1..Self::THINNED).contains(&self.keep_versions) {
             format!("at most {MAX_KEPT_VERSIONS} versions of a name can be kept")
         } else if self.grace > MAX_GRACE {
             "the grace period may be one day at most".to_owned()

@@ -1,4 +1,4 @@
-//! A directory: its part of the header, its dentries, and the history of its names.
+//! A directory: its part of the header, and its dentries.
 
 use std::collections::BTreeMap;
 
@@ -8,10 +8,12 @@ use twox_hash::XxHash3_64;
 use uuid::Uuid;
 
 use super::{
-    Holds, Inode, Millis, NameIndex, Resource, Rollup, VacatedNames, is_default, sortable,
+    DentryRef, FormerPlace, Holds, Inode, Millis, NameIndex, Retention, Rollup, Stamp,
+    VacatedNames, is_default,
 };
 use crate::{
     Error, Result,
+    api::Scope,
     store::{Key, QueryColumns, Row, Section},
 };
 
@@ -50,9 +52,35 @@ pub(crate) struct DirectoryHeader {
     /// How many dentries have an intent. Format 1 counted none.
     #[serde(skip_serializing_if = "is_default")]
     pub intents: u64,
+    /// No later change here is stamped before this.
+    #[serde(skip_serializing_if = "is_default")]
+    pub clock: Stamp,
+    /// States that ended by this time may be gone without a trace.
+    #[serde(skip_serializing_if = "is_default")]
+    pub forgotten_until: Millis,
+    /// The oldest first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub former_places: Vec<FormerPlace>,
 }
 
 impl DirectoryHeader {
+    const MAX_FORMER_PLACES: usize = 8;
+
+    /// If there are too many, the shortest stay goes, and the next one keeps the directory for it.
+    pub fn add_former_place(&mut self, place: FormerPlace) {
+        let places = &mut self.former_places;
+        if !places.contains(&place) {
+            places.insert(places.partition_point(|it| it.until.time <= place.until.time), place);
+        }
+        if places.len() > Self::MAX_FORMER_PLACES {
+            let stay = |&at: &usize| places[at].until.time.saturating_sub(places[at].since.time);
+            let at = (0..places.len() - 1).min_by_key(stay).unwrap_or(0);
+            let FormerPlace { since, expires, .. } = places.remove(at);
+            places[at].expires = places[at].expires.max(expires);
+            places[at].since.era = places[at].since.era.min(since.era);
+        }
+    }
+
     /// Keeps the totals in step with a dentry that passes from `old` to `new`.
     pub fn count_replacement(&mut self, old: Option<&Inode>, new: Option<&Inode>) {
         old.into_iter().for_each(|inode| self.count(inode, u64::saturating_sub));
@@ -120,6 +148,9 @@ pub(crate) enum Seal {
         /// Whether a user purged it, rather than let it expire.
         #[serde(default, skip_serializing_if = "is_default")]
         ends_downloads: bool,
+        /// If so, where that user may erase the past.
+        #[serde(default, skip_serializing_if = "is_default")]
+        scope: Scope,
     },
 }
 
@@ -190,57 +221,27 @@ impl ClaimRef {
 }
 
 /// What becomes of an inode that leaves its dentry.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Disposal {
-    /// It lives on in this directory, renamed or amended.
+    /// It lives on under this name, with no change that the past should show.
     Stays,
-    /// It lives on elsewhere, with its own copy of any inline content.
+    /// Its content lives on in another inode, with its own copy of any that is inline.
     Leaves,
     Replaced(Retention),
     Deleted(Retention),
+    /// It lives on there. A file that is disposed of so has content of its own, or none.
+    Moved(Retention, DentryRef),
+    /// It lives on under this name, changed. The same holds of its content.
+    Amended(Retention),
     /// It goes for good, and the name's history with it.
     Purged,
+    /// The same, but what it has left in other places stays unless those are in the scope.
+    PurgedWithin(Scope),
 }
 
-/// Travels with a change, so that whoever finishes it keeps what its author meant to keep.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Retention {
-    pub span: Millis,
-    pub versions: usize,
-}
-
-/// A row of `History`, named as the entry's row is.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct History {
-    /// The oldest first; never empty.
-    #[serde(rename = "kept")]
-    pub versions: Vec<VersionRef>,
-    /// The time in this name's `Expiry` row: no later than the first expiry in `versions`.
-    pub filed: Millis,
-}
-
-/// One earlier version. Its inode is the `Past` row named by `id`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct VersionRef {
-    pub id: Uuid,
-    pub retired: Millis,
-    pub expires: Millis,
-    pub deleted: bool,
-    #[serde(rename = "held")]
-    pub resource: Resource,
-    /// What it adds to the history's bytes. `None` from format 1, until it has been counted.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub bytes: Option<u64>,
-}
-
-impl VersionRef {
-    pub fn key(&self) -> Key {
-        Section::Past.key(self.id.to_string())
+impl Disposal {
+    pub fn purged(scope: Scope) -> Self {
+        if scope.is_everywhere() { Self::Purged } else { Self::PurgedWithin(scope) }
     }
-}
-
-/// An empty row that tells the sweeper when to look at a name's history, or at an upload.
-pub(crate) fn expiry_key(time: Millis, name: &str) -> Key {
-    Section::Expiry.key(sortable(time) + name)
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    ContentRecord, DateRanges, DirectoryHeader, FeedHeader, Millis, Report, Rollup, RosterHeader,
-    Seal, Seconds, decode, is_default,
+    ContentRecord, DateRanges, DirectoryHeader, EraPin, FeedHeader, Millis, Report, Rollup,
+    RosterHeader, Seal, Seconds, decode, is_default,
 };
 use crate::{
     Error, Result, Tree,
@@ -67,7 +67,9 @@ impl Header {
         let Rollup { serial, tag, touched, below, folders, versions } = self.directory.rollup;
         let own = Tree { files, directories, bytes, history_bytes: 0 };
         let is_partial = folders < directories || versions < self.rows(Section::Past);
-        Report { serial, tag, tree: own.combined(below, u64::saturating_add), touched, is_partial }
+        let tree = own.combined(below, u64::saturating_add);
+        let has_history = self.rows(Section::History) > 0;
+        Report { serial, tag, tree, touched, is_partial, has_history }
     }
 
     /// Keeps the counts in step with the write of one row.
@@ -125,6 +127,18 @@ pub(crate) struct Namespace {
     /// Once a copy has taken the store's place: what this partition's fingerprint was until then.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retired: Option<u64>,
+    /// Moves on as a backup or a rewind begins. Every write reads it first, so it tells which
+    /// came before, whatever the clocks say.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub era: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pins: Vec<EraPin>,
+    /// The first time whose state is known: that of an upgrade from format 1, or of a restore.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub past_known_since: Option<Millis>,
+    /// The backup that `cassdav restore` is filling the store from.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restoring: Option<Uuid>,
 }
 
 /// What a store is a copy of.
@@ -144,6 +158,10 @@ impl Namespace {
     pub fn require_whole(&self) -> Result<()> {
         if self.origin.is_some_and(|origin| origin.whole.is_none()) {
             let message = "this store is an unfinished copy; run `cassdav copy` again to finish it";
+            return Err(Error::configuration(message));
+        }
+        if self.restoring.is_some() {
+            let message = "this store is partly restored; run `cassdav restore` again to finish it";
             return Err(Error::configuration(message));
         }
         Ok(())

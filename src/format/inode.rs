@@ -7,8 +7,8 @@ use twox_hash::XxHash3_64;
 use uuid::Uuid;
 
 use super::{
-    Content, DateHistory, Inline, Layout, Millis, Reference, Report, Seconds, StoredRules,
-    StoredUpload, Timestamp, Usage, is_default, sortable,
+    Content, DateHistory, Inline, Layout, Millis, PreviousName, Reference, Report, Seconds, Stamp,
+    StoredRules, StoredUpload, Timestamp, Usage, is_default, sortable,
 };
 use crate::{Path, Tree, api::Property};
 
@@ -70,11 +70,50 @@ pub(crate) struct Inode {
     pub report: Option<Box<Report>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub rules: Option<Box<StoredRules>>,
+    /// When this state took this name. A folder's counts only its arrival. Zero from format 1.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub since: Stamp,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub previous: Option<Box<PreviousName>>,
+    /// Who wrote its content, or made it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub modified_by: Option<String>,
+    /// How many appends in a row came within a second of the one before.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub quick_appends: u8,
+    /// A file that may have share links, which a move must take along.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_linked: bool,
 }
 
 impl Inode {
     pub fn lineage(&self) -> Uuid {
         self.succeeds.unwrap_or(self.id)
+    }
+
+    /// Its ETag, but for appends and for changes below it.
+    pub fn stem(&self) -> u64 {
+        self.stem.unwrap_or(self.etag)
+    }
+
+    /// Whether it is a folder with history in it, as far as it has been told.
+    pub fn has_history(&self) -> bool {
+        self.report.as_ref().is_some_and(|report| report.has_history)
+    }
+
+    /// Whether the two have the same metadata, as far as callers can set it on any entry.
+    pub fn is_labelled_as(&self, other: &Self) -> bool {
+        (&self.owner, &self.group, self.hidden) == (&other.owner, &other.group, other.hidden)
+            && (&self.content_type, self.created) == (&other.content_type, other.created)
+            && (&self.attributes, &self.properties) == (&other.attributes, &other.properties)
+    }
+
+    pub fn take_labels_of(&mut self, other: &Self) {
+        let Self { owner, group, hidden, content_type, created, attributes, properties, .. } =
+            other.clone();
+        (self.owner, self.group, self.hidden) = (owner, group, hidden);
+        (self.content_type, self.created) = (content_type, created);
+        (self.attributes, self.properties) = (attributes, properties);
     }
 
     pub fn is_directory(&self) -> bool {
@@ -175,9 +214,10 @@ impl Inode {
 }
 
 /// What an inode keeps alive. Exactly one inode, intent or claim owns each of these.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Resource {
+    #[default]
     Nothing,
     Inline(Inline),
     Content(Reference),

@@ -2,6 +2,7 @@
 //!
 //! All of it is part of the store's format: a change must still read what earlier releases wrote.
 
+mod backup;
 mod content;
 mod date_history;
 mod directory;
@@ -9,9 +10,11 @@ mod feed;
 #[cfg(test)]
 mod golden;
 mod header;
+mod history;
 mod inode;
 mod name_index;
 mod registry;
+mod rewind;
 #[cfg(test)]
 mod round_trip;
 mod rules;
@@ -30,8 +33,9 @@ use serde::{Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
 pub(crate) use self::{
-    content::*, date_history::*, directory::*, feed::*, header::*, inode::*, name_index::*,
-    registry::*, rules::*, totals::*, upload::*, vacated_names::*, work::*,
+    backup::*, content::*, date_history::*, directory::*, feed::*, header::*, history::*, inode::*,
+    name_index::*, registry::*, rewind::*, rules::*, totals::*, upload::*, vacated_names::*,
+    work::*,
 };
 pub(crate) use crate::env::Millis;
 use crate::{Error, ErrorKind, Result};

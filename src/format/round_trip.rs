@@ -13,8 +13,8 @@ use super::*;
 use crate::{
     Digest, Path, Tags, Tree,
     api::{
-        ChangeKind, Incarnation, LegacyChecksums, Name, Property, PropertyName, Share, ShareAccess,
-        StateList, StateTerm, StateToken,
+        ChangeKind, Incarnation, LegacyChecksums, Miss, MissReason, Name, Property, PropertyName,
+        Rewind, RewindState, Scope, Share, ShareAccess, StateList, StateTerm, StateToken,
         limits::{MAX_NAME_BYTES, MAX_REQUEST_PATH_DEPTH},
     },
     store::Section,
@@ -93,28 +93,33 @@ stored! {
         DateRanges { 0 }
         DirectoryHeader {
             backref, files, directories, bytes, inline_bytes, seal, removals, index, vacated_names, append_queue,
-            unfinished, rollup, holds, intents
+            unfinished, rollup, holds, intents, clock, forgotten_until, former_places
         }
         FeedHeader { tag, producers }
         Header {
             row_counts, journal, visit, directory, namespace, record, download_lease, feed,
             signing_key, roster
         }
-        History { versions, filed }
+        History { versions, filed, gaps, below }
         Inline { id, len, checksum }
         Job { id, task, sweep, leased_until }
-        Txn { intents, sealed, moved }
+        Txn { intents, sealed, moved, moved_from }
         JournalSpan { trimmed, last }
-        VersionRef { id, retired, expires, deleted, resource, bytes }
+        VersionRef {
+            id, retired, expires, deleted, resource, bytes, since, retired_era, retired_by, lineage,
+            previous, lives_on, is_brief
+        }
         LegacyChecksums { sha1, md5 }
         LockHint { root, expires }
         Intent { claim_ref, then, copied, disposal }
         NameIndex { 0 }
-        Namespace { epoch, recent, ahead, dates_known_after, origin, retired }
+        Namespace {
+            epoch, recent, ahead, dates_known_after, origin, retired, era, pins, past_known_since, restoring
+        }
         Inode {
             id, name, etag, created, modified, content, owner, group, hidden, content_type, attributes,
             properties, locks, succeeds, added_by, prebuilt, upload, stem, date_history, type_is_fixed,
-            changed, moved_within, report, rules
+            changed, moved_within, report, rules, since, previous, modified_by, quick_appends, is_linked
         }
         Origin { root, whole }
         Piece { id, len, level, chunk_bytes }
@@ -123,17 +128,17 @@ stored! {
         PropertyName { namespace, local }
         Receipt { commit, at, follow_ups, changed, sequence }
         Reference { content, id }
-        Retention { span, versions }
+        Retention { span, versions, author, is_brief }
         RosterHeader { generation, initialized }
         Producer { through, open, heartbeats, visits_by }
-        Share { id, path, access, creator, expires, password, created, lineage, directory, incarnation }
+        Share { id, path, access, creator, expires, password, created, lineage, directory, incarnation, first_path }
         Dentry { inode, intent }
         DateRange { 0, 1, 2 }
         Sequence { producer, number }
         StateList { path, terms }
         StateTerm { negated, state }
         StoredLock { token, root, shared, deep, owner_xml, user, expires }
-        StoredShare { share, job }
+        StoredShare { share, job, dentry }
         StoredUpload {
             path, maker, length, published, expires, note, parents, content_type, modified,
             if_match, if_none_match, if_unmodified_since, lists, digests, counted
@@ -147,30 +152,52 @@ stored! {
         VacatedNames { recent, earlier, filter }
         NextVisit { job, due }
         Tree { files, directories, bytes, history_bytes }
-        Report { serial, tag, tree, touched, is_partial }
+        Report { serial, tag, tree, touched, is_partial, has_history }
         Rollup { serial, tag, touched, below, folders, versions }
         Usage { bytes, files }
         Hold { usage, until }
         StoredRules { quota_bytes, quota_files, expire_after, keep, keep_changes }
         RuledFolder { job, keep_changes, expire_after, after, next }
+        Stamp { time, era }
+        EraPin { era, until }
+        Gap { since, until, expires }
+        DentryRef { directory, name }
+        PreviousName { dentry, lineage, left }
+        FormerPlace { dentry, since, until, expires }
+        Scope { 0 }
+        Miss { path, reason }
+        Rewind { id, path, to, began, dry_run, user, state, restored, removed, missing, misses }
+        StoredRewind { rewind, era, scope, phase, after, runner, due, job }
+        BackupFile { path, size, sha256, has_legacy_checksums, directory, inode }
     }
     enums {
         ChangeKind { File, Folder, Arrived, Left }
-        ClaimState { Open, Revoked, Decided { epoch } }
+        ClaimState { Open, Revoked, Decided { epoch, stamp } }
         Layout { Empty, Inline { 0 }, Extent { reference, chunk_bytes }, Appended { reference } }
         Digest { Sha256 { 0 }, Sha512 { 0 }, Sha1 { 0 }, Md5 { 0 } }
-        Disposal { Stays, Leaves, Replaced { 0 }, Deleted { 0 }, Purged }
-        FollowUp { Release { 0 }, Purge { 0 }, ResolveIntent { name, claim_ref }, Push { 0 }, ApplyRules { 0 } }
+        Disposal { Stays, Leaves, Replaced { 0 }, Deleted { 0 }, Moved { 0, 1 }, Amended { 0 }, Purged, PurgedWithin { 0 } }
+        FollowUp {
+            Release { 0 }, Purge { 0 }, ResolveIntent { name, claim_ref }, Push { 0 }, ApplyRules { 0 },
+            PurgeWithin { 0, 1 }, PurgePrevious { 0, 1 }, Relink { from, to, name }
+        }
         Resource { Nothing, Inline { 0 }, Content { 0 }, Directory { 0 } }
         ReferenceState { Held, Revoked }
         Purpose { Extent { chunks }, References { 0 }, Tree, Txn { 0 } }
-        Seal { Emptied { 0 }, Purging { section, after, ends_downloads } }
+        Seal { Emptied { 0 }, Purging { section, after, ends_downloads, scope } }
         ShareAccess { Read, Upload }
         StateToken { ETag { 0 }, LockToken { 0 }, SyncToken { token, current }, ForeignToken }
         Tags { Any, OneOf { 0 } }
         Task {
             Visit { 0 }, Erase { 0 }, Release { 0 }, ExpireHint { 0 }, ExpireShare { 0 },
-            ExpireSessions { 0 }, ApplyRules { 0 }
+            ExpireSessions { 0 }, ApplyRules { 0 }, ReleaseDirectory { 0 }, Rewind { 0 }
+        }
+        LivesOn { Moved { 0 }, Amended, Restored }
+        RewindPhase { MoveBack, Remove, Restore }
+        RewindState { Running, Done, Failed { 0 } }
+        MissReason { Locked, Quota, Changed, Inexact, Lost, Damaged }
+        BackupLine {
+            Begin { format, id, time }, Keys { signing_key, has_roster }, Roster { 0, 1 }, Link { 0 },
+            Folder { path, inode }, File { 0 }, Damaged { path }, End { files, directories, bytes, sha256 }
         }
     }
 }

@@ -28,6 +28,9 @@ pub(crate) struct Report {
     /// Something below is from format 1, and has not been counted yet.
     #[serde(skip_serializing_if = "is_default")]
     pub is_partial: bool,
+    /// Some name in it, or further down, has a history.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_history: bool,
 }
 
 /// What a directory's header keeps for its report, beside the totals of its direct entries.

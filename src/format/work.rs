@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    ChangedName, ClaimRef, LOCK_SHARDS, Millis, Reference, Resource, SHARDS, Sequence, is_default,
-    shard, sortable,
+    ChangedName, ClaimRef, DentryRef, FormerPlace, LOCK_SHARDS, Millis, PreviousName, Reference,
+    Resource, SHARDS, Sequence, Stamp, is_default, shard, sortable,
 };
 use crate::{
     Path,
-    api::Share,
+    api::{Scope, Share},
     store::{Key, Section},
 };
 
@@ -33,6 +33,8 @@ pub(crate) enum ClaimState {
     /// Only a transaction's claim outlives its decision: until its intents are resolved.
     Decided {
         epoch: u64,
+        #[serde(default, skip_serializing_if = "is_default")]
+        stamp: Stamp,
     },
 }
 
@@ -59,6 +61,9 @@ pub(crate) struct Txn {
     pub sealed: Option<Uuid>,
     /// The directory that it moves, with its new parent and name.
     pub moved: Option<(Uuid, Uuid, String)>,
+    /// Where that one was. It ends with the decision's stamp.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub moved_from: Option<FormerPlace>,
 }
 
 /// A row of `Journal`.
@@ -95,9 +100,28 @@ pub(crate) enum FollowUp {
     Push(Uuid),
     /// Have this folder's rules applied, since they have changed.
     ApplyRules(Uuid),
+    /// A user's purge of this directory, who may erase the past only in the scope.
+    PurgeWithin(Uuid, Scope),
+    /// Erase what a purged entry has left under its earlier names in the scope.
+    PurgePrevious(PreviousName, Scope),
+    /// Have the share links of a lineage lead to this name, whose file has the other one.
+    Relink {
+        from: Uuid,
+        to: Uuid,
+        name: String,
+    },
 }
 
 impl FollowUp {
+    pub fn purge(resource: Resource, scope: &Scope) -> Self {
+        match resource {
+            Resource::Directory(id) if !scope.is_everywhere() => {
+                Self::PurgeWithin(id, scope.clone())
+            }
+            _ => Self::Purge(resource),
+        }
+    }
+
     /// The directory that it pushes.
     pub fn pushed(&self) -> Option<Uuid> {
         if let Self::Push(directory) = *self { Some(directory) } else { None }
@@ -143,6 +167,10 @@ pub(crate) enum Task {
     ExpireSessions(Uuid),
     /// Removes what this folder's rules have no more time for.
     ApplyRules(Uuid),
+    /// Purges a directory that was kept for the past of a place where it once was.
+    ReleaseDirectory(Uuid),
+    /// Carries on with this rewind if its replica is silent, or drops it some time after its end.
+    Rewind(Uuid),
 }
 
 /// A row of a shard's `Locks`: there may be a lock at `root`. It is written before the lock is.
@@ -183,6 +211,9 @@ pub(crate) struct StoredShare {
     pub share: Share,
     /// The row of the same shard's `Work` that drops it, if it expires.
     pub job: Option<String>,
+    /// Where a shared file was last moved to, or was when it was shared.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dentry: Option<DentryRef>,
 }
 
 impl StoredShare {

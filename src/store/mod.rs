@@ -12,10 +12,9 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use self::config::{CassandraConfig, Consistency, Replication, StoreConfig};
-use self::opening::FORMAT_VERSION;
 pub(crate) use self::{
     cassandra::classic,
-    opening::OpenMode,
+    opening::{FORMAT_VERSION, OpenMode},
     retrying::{CommitOutcome, PATIENCE, RetryingStore, ScanPage},
 };
 use crate::Result;
@@ -50,10 +49,11 @@ pub(crate) enum Section {
     Roster = 13,
     Sessions = 14,
     Rules = 15,
+    Rewinds = 16,
 }
 
 impl Section {
-    pub(crate) const ALL: [Self; 15] = [
+    pub(crate) const ALL: [Self; 16] = [
         Self::Entries,
         Self::Inline,
         Self::History,
@@ -69,6 +69,7 @@ impl Section {
         Self::Roster,
         Self::Sessions,
         Self::Rules,
+        Self::Rewinds,
     ];
 
     pub(crate) fn key(self, name: impl Into<String>) -> Key {

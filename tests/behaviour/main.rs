@@ -12,6 +12,7 @@ mod changes;
 mod deployment;
 mod durability;
 mod folders;
+mod history;
 mod manual;
 mod migration;
 mod requests;
@@ -29,6 +30,7 @@ fn main() -> std::process::ExitCode {
         deployment::cases(),
         durability::cases(),
         folders::cases(),
+        history::cases(),
         manual::cases(),
         migration::cases(),
         running::cases(),

@@ -62,17 +62,14 @@ journey("versions are restored, and the trash is emptied", [], async ({ server, 
 
   await page.goto(`${server.url}?deleted`);
   await server.put({ "b.txt": "made meanwhile" });
-  const purge = async () => {
-    await press(page, "Delete b.txt for good");
-    await press(page.getByRole("dialog"), "Delete");
-  };
-  await purge();
-  await sees(page, "Could not delete “b.txt”");
-  assert.equal((await server.call("DELETE", "b.txt")).status, 204);
-  await page.reload();
-  await purge();
+  await press(page, "Delete b.txt for good");
+  await press(page.getByRole("dialog"), "Delete");
+  await sees(page, "Deleted “b.txt”");
+  assert.equal(String(await server.read("b.txt")), "made meanwhile");
+  assert.deepEqual((await (await server.call("GET", "b.txt", { query: "?versions&predecessors" })).json()).entries, []);
+  await press(page, "Empty the trash");
+  await press(page, "Empty it");
   await sees(page, "The trash is empty");
-  assert.equal((await server.call("GET", "b.txt", { query: "?versions" })).status, 404);
 });
 
 journey("where nothing is kept, a delete asks first", ["--keep", "0s"], async ({ server, open }) => {

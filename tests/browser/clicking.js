@@ -24,7 +24,8 @@ journey("the second click of a double click does nothing", [], async ({ server, 
 
   for (const name of ["one.txt", "two.txt"]) await server.call("DELETE", name);
   await page.goto(`${server.url}?deleted`);
-  await doubleClick(page.getByRole("button", { name: "Restore one.txt" }), () => sees(page, "Restored"));
+  await doubleClick(page.getByRole("button", { name: "Restore one.txt", exact: true }).first(), () => sees(page, "Restored"));
   assert.equal(await page.locator("body.working").count(), 0);
-  await lists(page, ["two.txt"]);
+  assert.equal(await page.getByText("Deleted ·").count(), 1);
+  assert.equal((await server.call("GET", "two.txt")).status, 404);
 });

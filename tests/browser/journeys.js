@@ -16,6 +16,7 @@ const FILES = [
   "editing",
   "access",
   "space",
+  "undoing",
 ];
 const [part = 0, parts = 1] = process.argv.slice(2).map(Number);
 

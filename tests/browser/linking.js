@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 
-import { act, audit, doubleClick, journey, pick, press, sees } from "./stage.js";
+import { act, audit, doubleClick, journey, press, sees } from "./stage.js";
 
-journey("a link is shown with its own terms, ends by default, and is known to be dead", [], async ({ server, open }) => {
-  await server.put({ "trip/a.txt": "a", "to/": undefined });
+journey("a link is shown with its own terms, ends by default, follows a rename, and is known to be dead", [], async ({ server, open }) => {
+  await server.put({ "trip/a.txt": "a" });
   const page = await open(server.url);
   const [dialog, addresses] = [page.getByRole("dialog"), page.getByLabel("The link's address")];
   const links = async () => (await (await server.call("GET", "-/shares")).json()).shares;
@@ -28,18 +28,12 @@ journey("a link is shown with its own terms, ends by default, and is known to be
   assert.deepEqual(await links(), [first]);
   await press(dialog, "Close");
 
-  await act(page, "trip", "Move");
-  await pick(page, ["to"], "Move here");
-  await sees(page, "1 shared link will stop working");
-  assert.deepEqual(await dialog.getByRole("button").allInnerTexts(), ["Cancel", "Move anyway"]);
-  await press(dialog, "Cancel");
-
   await act(page, "trip", "Rename");
   await page.keyboard.type("journey\n");
-  await sees(page, "1 shared link will stop working");
-  await press(page, "Rename anyway");
   await page.getByRole("link", { name: "journey", exact: true }).waitFor();
+  assert.deepEqual((await links()).map(({ path, fault }) => [path, fault]), [["/journey", null]]);
+  await server.call("DELETE", "journey");
   await press(page, "Links", "link");
-  await sees(page, "This link does not work. What it shared was moved, renamed or deleted.");
+  await sees(page, "This link does not work. What it shared was deleted.");
   await audit(page);
 });

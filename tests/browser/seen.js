@@ -35,7 +35,7 @@ journey("an action applies to what the page showed, or to nothing", [], async ({
   await server.call("DELETE", "a.txt");
   await page.goto(`${server.url}?deleted`);
   await server.put({ "a.txt": "newer" });
-  await press(page, "Restore a.txt");
+  await page.getByRole("button", { name: "Restore a.txt", exact: true }).first().click();
   await sees(page, "Something else has its name now");
   assert.equal(String(await server.read("a.txt")), "newer");
 

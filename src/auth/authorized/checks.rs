@@ -63,6 +63,7 @@ impl Authorized {
         let caller = &self.principal.caller;
         conditions.user = caller.identity.clone();
         conditions.actor = Actor {
+            name: caller.name.clone(),
             owner: caller.link.as_ref().map_or(&caller.name, |link| &link.share.creator).clone(),
             group: caller.groups.first().cloned(),
             makes_parents_from: match &caller.link {
@@ -102,6 +103,7 @@ impl Authorized {
         mut options: TransferOptions,
         run: impl FnOnce(TransferOptions) -> F,
     ) -> Result<Written> {
+        let at_source = if options.at.is_some() { Rights::READ } else { at_source };
         self.authorize_conditions(from, at_source, &mut options.conditions)?;
         self.require(to, Rights::UPLOAD)?;
         let asked_to_overwrite = options.overwrite;

@@ -6,6 +6,7 @@ mod recheck;
 mod rules;
 mod sorted;
 mod traversal;
+mod undo;
 mod uploads;
 mod view;
 
@@ -21,8 +22,8 @@ use crate::{
     api::{
         AppendOptions, ByteStream, Conditions, CreateOptions, DeleteOptions, Entry, File,
         FileService, ListOptions, Listing, Lock, LockOptions, Locks, MkdirOptions, OpenOptions,
-        Patch, Path, Sealed, Service, Share, ShareFault, Shares, Summary, TransferOptions, Version,
-        Written,
+        Patch, Path, Sealed, Service, Share, ShareFault, Shares, Summary, TransferOptions, Undo,
+        Version, Written,
     },
 };
 
@@ -53,8 +54,8 @@ impl FileService for Authorized {
     }
 
     async fn open(&self, path: &Path, options: OpenOptions) -> Result<File> {
-        if options.version.is_some() {
-            self.require(path, Rights::READ)?;
+        if options.version.is_some() || options.at.is_some() {
+            return self.open_past(path, options).await;
         } else if !self.view_or_traverse(path)? {
             let entry = self.stat_traversed(path).await?;
             return Ok(File { entry, content: Arc::new(|_| stream::empty().boxed()) });
@@ -89,6 +90,9 @@ impl FileService for Authorized {
     }
 
     async fn list(&self, path: &Path, mut options: ListOptions) -> Result<Listing> {
+        if options.version.is_some() || options.at.is_some() {
+            return self.list_past(path, options).await;
+        }
         if !self.may(path, Rights::VIEW) {
             // A folder for uploads lists as empty, or no WebDAV client could mount it.
             let folder = self.stat(path).await?;
@@ -129,6 +133,9 @@ impl FileService for Authorized {
     async fn delete(&self, path: &Path, mut options: DeleteOptions) -> Result<()> {
         let rights = if options.purge { Rights::ADMIN } else { Rights::WRITE };
         self.authorize_conditions(path, rights, &mut options.conditions)?;
+        if options.purge {
+            options.conditions.actor.scope = self.principal.caller.grants.scope(rights);
+        }
         self.require_no_escape(path).await?;
         self.run_write(path, self.files.delete(&self.real_path(path), options)).await
     }
@@ -154,8 +161,9 @@ impl FileService for Authorized {
     }
 
     async fn versions(&self, path: &Path) -> Result<Vec<Version>> {
-        self.require(path, Rights::READ)?;
-        self.files.versions(path).await
+        let mut versions = self.history(path).await?;
+        versions.retain(|version| !version.is_predecessor);
+        Ok(versions)
     }
 
     async fn deleted(
@@ -170,21 +178,12 @@ impl FileService for Authorized {
             self.stat_traversed(path).await?;
         }
         let this = self.clone();
-        let readable = move |version: &Version| ready(this.may(&version.entry.path, Rights::READ));
+        let readable = move |version: &Version| ready(this.may_see_past(&version.entry));
         Ok(self.files.deleted(path, options).await?.try_filter(readable).boxed())
     }
 
-    async fn restore(
-        &self,
-        path: &Path,
-        version: &str,
-        mut conditions: Conditions,
-    ) -> Result<Written> {
-        self.authorize_conditions(path, Rights::WRITE, &mut conditions)?;
-        let target = self.real_path(path);
-        Ok(self.show_written(
-            self.run_write(path, self.files.restore(&target, version, conditions)).await?,
-        ))
+    async fn restore(&self, path: &Path, version: &str, conditions: Conditions) -> Result<Written> {
+        self.restore_to(path, version, path, conditions).await
     }
 
     async fn ready(&self) -> Result<()> {
@@ -244,14 +243,19 @@ impl Shares for Authorized {
 
     async fn share(&self, id: Uuid) -> Result<Option<Share>> {
         self.require_user()?;
-        Ok(self.files.share(id).await?.filter(|share| self.manages(share)))
+        Ok(self
+            .files
+            .share(id)
+            .await?
+            .filter(|share| self.manages(share))
+            .map(|it| self.show_share(it)))
     }
 
     async fn shares(&self) -> Result<Vec<Share>> {
         self.require_user()?;
         let mut shares = self.files.shares().await?;
         shares.retain(|share| self.manages(share));
-        Ok(shares)
+        Ok(shares.into_iter().map(|share| self.show_share(share)).collect())
     }
 
     /// The grants come first, so that a creator who has lost them learns nothing of the path.

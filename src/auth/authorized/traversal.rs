@@ -6,7 +6,9 @@ use std::cmp::Ordering;
 use futures_util::{StreamExt, TryStreamExt, stream, stream::BoxStream};
 
 use super::Authorized;
-use crate::{Entry, ErrorKind, FileService, ListOptions, Path, Result, Summary, auth::Rights};
+use crate::{
+    Entry, ErrorKind, FileService, ListOptions, OpenOptions, Path, Result, Summary, auth::Rights,
+};
 
 type Entries = BoxStream<'static, Result<Entry>>;
 
@@ -32,7 +34,14 @@ impl Authorized {
         if order == Ordering::Less {
             return Ok(stream::empty().boxed());
         }
-        let entry = match self.stat(&child).await {
+        let found = match options.at {
+            Some(_) => self
+                .open(&child, OpenOptions { at: options.at, version: None })
+                .await
+                .map(|it| it.entry),
+            None => self.stat(&child).await,
+        };
+        let entry = match found {
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Denied) => None,
             entry => Some(entry?),
         };

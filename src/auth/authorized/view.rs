@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::Authorized;
 use crate::{
     Entry, Error, ErrorKind, File, Path, Result, Rules, Tree, Written,
-    api::Lock,
+    api::{Lock, Share},
     auth::{
         Rights,
         links::{is_bound, no_such_link, without_paths},
@@ -86,7 +86,7 @@ impl Authorized {
         let caller = &self.principal.caller;
         entry.path = self.visible_path(entry.path);
         if caller.link.is_some() {
-            (entry.owner, entry.group) = (None, None);
+            (entry.owner, entry.group, entry.modified_by) = (None, None, None);
             entry.locks.retain(|lock| lock.user == caller.identity);
         }
         for lock in &mut entry.locks {
@@ -146,6 +146,14 @@ impl Authorized {
 
     pub(super) fn show_written(&self, written: Written) -> Written {
         Written { entry: self.show(written.entry), ..written }
+    }
+
+    /// Its creator is not told where its entry has gone, if that is out of their sight.
+    pub(super) fn show_share(&self, mut share: Share) -> Share {
+        if !self.may(&share.path, Rights::of_link(share.access)) {
+            share.path = share.first_path.take().unwrap_or(share.path);
+        }
+        share
     }
 
     pub(super) fn show_own_lock(&self, lock: Lock) -> Lock {

@@ -8,13 +8,14 @@ use uuid::Uuid;
 
 use super::{
     abort::Abort,
+    clock::KnownPins,
     outbox::{DirChanges, PathHint},
 };
 use crate::{
     Result,
-    api::ChangeKind,
-    env::{Env, Millis},
-    format::{FollowUp, Header, decode, encode},
+    api::{ChangeKind, Scope},
+    env::{Env, Millis, Safeguard},
+    format::{FollowUp, Header, Stamp, decode, encode},
     store::{Key, Row},
 };
 
@@ -24,6 +25,8 @@ pub(super) struct Group {
     pub partition: Uuid,
     pub version: u64,
     pub now: Millis,
+    pub stamp: Stamp,
+    pub pins: Arc<KnownPins>,
     pub stored: BTreeMap<Key, Option<Bytes>>,
     pub header: Header,
     pub writes: BTreeMap<Key, Option<Row>>,
@@ -53,6 +56,8 @@ pub(crate) struct Draft<'a> {
     pub header: Header,
     pub partition: Uuid,
     pub now: Millis,
+    /// When the history has the change happen.
+    pub stamp: Stamp,
     pub env: &'a dyn Env,
     group: &'a mut Group,
     writes: BTreeMap<Key, Option<Row>>,
@@ -66,6 +71,7 @@ impl<'a> Draft<'a> {
             header: group.header.clone(),
             partition: group.partition,
             now: group.now,
+            stamp: group.stamp,
             env,
             group,
             writes: BTreeMap::new(),
@@ -120,12 +126,22 @@ impl<'a> Draft<'a> {
     }
 
     /// Has what this change released so far freed without waiting for downloads.
-    pub fn end_downloads(&mut self) {
+    pub fn end_downloads(&mut self, scope: &Scope) {
         for follow_up in &mut self.needs.follow_ups {
             if let FollowUp::Release(resource) = *follow_up {
-                *follow_up = FollowUp::Purge(resource);
+                *follow_up = FollowUp::purge(resource, scope);
             }
         }
+    }
+
+    /// Whether a backup may need a state that stood in this span.
+    pub fn is_pinned(&self, since: Stamp, until: Stamp) -> bool {
+        self.group.pins.keep(since, until) && Safeguard::Pin.is_on(self.env)
+    }
+
+    /// Has every later change here come after this one.
+    pub fn advance_clock(&mut self) {
+        self.header.directory.clock = self.stamp.join(self.group.stamp);
     }
 
     pub fn set_path_hint(&mut self, hint: Arc<dyn PathHint>) {
@@ -170,6 +186,9 @@ impl<'a> Draft<'a> {
             return;
         }
         group.changed = true;
+        if header.directory.clock != group.header.directory.clock {
+            group.stamp = group.stamp.join(header.directory.clock);
+        }
         group.header = header;
         for (key, row) in writes {
             group.bytes += key.name.len() + row.as_ref().map_or(0, |row| row.value.len());

@@ -21,7 +21,8 @@ use crate::{
     Error, ErrorKind, Result,
     env::Safeguard,
     format::{
-        FollowUp, Header, NextVisit, Receipt, Report, Task, decode, encode, has_report, journal_key,
+        FollowUp, Header, NAMESPACE, NextVisit, Receipt, Report, SHARDS, Task, decode, encode,
+        has_report, journal_key, shard,
     },
     store::{Commit, CommitOutcome, ReadLevel, RetryingStore, Row, Section},
 };
@@ -132,12 +133,23 @@ impl GroupCommit {
             snapshot = store.read(self.partition, &keys, ReadLevel::Serial).await?;
         }
         let snapshot = snapshot.ok_or(Abort::PartitionMissing)?;
+        let (header, now) = (decode::<Header>(&snapshot.header)?, self.committer.now());
+        let clock = &self.committer.reader.clock;
+        if self.partition == NAMESPACE {
+            clock.note_namespace(&header.namespace);
+        }
+        let mut stamp = clock.after(header.directory.clock, now);
+        if !Safeguard::Causality.is_on(&*self.committer.env) {
+            stamp.time = now;
+        }
         Ok(Group {
             partition: self.partition,
             version: snapshot.version,
-            now: self.committer.now(),
+            now,
+            stamp,
+            pins: clock.pins(),
             stored: keys.into_iter().zip(snapshot.rows).collect(),
-            header: decode(&snapshot.header)?,
+            header,
             ..Group::default()
         })
     }
@@ -265,6 +277,10 @@ async fn schedule_clean_up(committer: &Arc<Committer>, group: &mut Group) -> Res
     }
     let sooner = needs.visit_by.filter(|&due| header.visit.is_none_or(|visit| visit.due > due));
     let Some(due) = sooner else { return Ok(()) };
+    debug_assert!(
+        (0..SHARDS).all(|number| shard(number) != partition),
+        "a shard's change must be idempotent, or its job may wait in the queue behind it"
+    );
     if version == 0 && !committer.reader.is_settled(partition, 0) {
         // The seed may be on few nodes, and a sweeper takes a missing partition for erased.
         committer.store.seed(partition, encode(&Header::default())).await?;

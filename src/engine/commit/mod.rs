@@ -1,6 +1,7 @@
 //! Atomic changes to one partition: queued, folded into groups, and applied once each.
 
 mod abort;
+mod clock;
 mod draft;
 mod group_commit;
 mod jobs;
@@ -16,7 +17,7 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio::{sync::oneshot, time::Instant};
-use tokio_util::task::TaskTracker;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use uuid::Uuid;
 
 pub(crate) use self::{
@@ -46,6 +47,8 @@ pub(crate) struct Committer {
     pub unpushed: Unpushed,
     /// How long a receipt waits for its follow-ups.
     pub grace: Millis,
+    /// Ends long work in the background, which another process then carries on.
+    pub closing: CancellationToken,
     /// Commits and clean-up that outlive their requests.
     tasks: TaskTracker,
     jobs: JobState,
@@ -69,6 +72,7 @@ impl Committer {
             outbox,
             unpushed,
             grace,
+            closing: CancellationToken::new(),
             tasks: TaskTracker::new(),
             queues: Mutex::default(),
         }
@@ -162,6 +166,7 @@ impl Committer {
 
     /// Waits for the commits and clean-up that outlive their calls.
     pub async fn close(&self) {
+        self.closing.cancel();
         self.tasks.close();
         self.tasks.wait().await;
         self.outbox.retire();

@@ -8,6 +8,7 @@ use quick_cache::sync::Cache;
 use twox_hash::XxHash3_64;
 use uuid::Uuid;
 
+use super::clock::Clock;
 use crate::{
     Result,
     format::{Header, decode},
@@ -25,6 +26,7 @@ pub(crate) fn state_tag(snapshot: &Snapshot) -> StateTag {
 
 pub(crate) struct PartitionReader {
     pub store: RetryingStore,
+    pub clock: Clock,
     /// Whether users are shown only what is settled.
     pub(super) serial: bool,
     /// For some partitions, a version that is.
@@ -33,7 +35,7 @@ pub(crate) struct PartitionReader {
 
 impl PartitionReader {
     pub fn new(store: RetryingStore, serial: bool) -> Self {
-        Self { store, serial, settled: Cache::new(16_384) }
+        Self { store, clock: Clock::default(), serial, settled: Cache::new(16_384) }
     }
 
     /// With serial reads, whatever it shows is settled.

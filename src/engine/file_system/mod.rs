@@ -2,25 +2,29 @@
 
 mod service;
 
-use std::sync::Arc;
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use futures_util::future::{join, try_join_all};
 use tokio::sync::OnceCell;
+use uuid::Uuid;
 
 use super::{
     commit::{Committer, Outbox, PartitionReader, Unpushed},
     feed::{Announcer, Feed},
-    ops::Ops,
-    registry::sessions::Sessions,
+    ops::{Ops, backups::restorer::Restorer},
+    registry::{sessions::Sessions, shares},
     settings::Settings,
     sweep::Sweeper,
     totals::Pusher,
-    tree::{Resolver, dates, dentries, inodes},
+    tree::{Resolver, dentries, inodes},
 };
 use crate::{
     Conditions, Path, Result, StoreConfig,
     env::{self, Env, millis},
-    format::{Disposal, Header, Inode, NAMESPACE, ROOT, SHARDS, Seconds, decode, shard},
+    format::{Disposal, Inode, NAMESPACE, ROOT, SHARDS, Seconds, seconds, shard},
     store::{self, OpenMode, ReadLevel, RetryingStore, Section, Store},
 };
 
@@ -64,9 +68,31 @@ impl FileSystem {
         env: Arc<dyn Env>,
         settings: Settings,
     ) -> Result<Self> {
+        Self::assemble(store, env, settings, false).await
+    }
+
+    /// Makes a store, or opens one that this backup has partly filled.
+    pub(crate) async fn for_restore(
+        store: Arc<dyn Store>,
+        env: Arc<dyn Env>,
+        backup: Uuid,
+    ) -> Result<(Self, Restorer)> {
+        let settings = Settings { keep: Duration::ZERO, ..Settings::default() };
+        let files = Self::assemble(store, env, settings, true).await?;
+        let restorer = Restorer::begin(files.0.ops.clone(), backup).await?;
+        Ok((files, restorer))
+    }
+
+    async fn assemble(
+        store: Arc<dyn Store>,
+        env: Arc<dyn Env>,
+        settings: Settings,
+        is_restorer: bool,
+    ) -> Result<Self> {
         let store = RetryingStore::new(store, env.clone());
         let reader = Arc::new(PartitionReader::new(store, settings.serial_reads));
         let resolver = Arc::new(Resolver::new(reader.clone(), env.clone()));
+        resolver.is_restorer.store(is_restorer, Ordering::Relaxed);
         let (outbox, woken) = Outbox::new(env.clone());
         let (unpushed, woken_to_push) = Unpushed::new();
         let committer =
@@ -110,9 +136,13 @@ impl FileSystem {
 async fn initialize(committer: &Arc<Committer>, resolver: &Resolver) -> Result<()> {
     let keys = vec![Section::Entries.key("")];
     if let Some(found) = committer.store.read(NAMESPACE, &keys, ReadLevel::Serial).await? {
-        decode::<Header>(&found.header)?.namespace.require_in_service()?;
+        let namespace = resolver.namespace().await?;
         if found.into_row().is_some() {
-            return dates::note_upgrade(committer, resolver).await;
+            return if namespace.past_known_since.is_some() {
+                Ok(())
+            } else {
+                upgrade(committer, resolver).await
+            };
         }
     }
     let fixed = (0..SHARDS).map(shard).chain([NAMESPACE, ROOT]);
@@ -123,8 +153,21 @@ async fn initialize(committer: &Arc<Committer>, resolver: &Resolver) -> Result<(
             let root = inodes::new(draft.env, &Path::root(), None, &Conditions::default());
             dentries::replace(draft, "", None, Some(Inode { id: ROOT, ..root }), Disposal::Stays)?;
             draft.header.namespace.dates_known_after = Some(Seconds::MIN);
+            draft.header.namespace.past_known_since = Some(0);
         }
         Ok(())
     });
     Ok(made.await?)
+}
+
+/// The first process to open a store of format 1 records from when on its dates and its past are known.
+async fn upgrade(committer: &Arc<Committer>, resolver: &Resolver) -> Result<()> {
+    shares::attach_all(committer, resolver).await?;
+    let noted = committer.commit(NAMESPACE, Vec::new(), |draft| {
+        draft.idempotent();
+        draft.header.namespace.dates_known_after.get_or_insert(seconds(draft.now));
+        draft.header.namespace.past_known_since.get_or_insert(draft.now);
+        Ok(())
+    });
+    Ok(noted.await?)
 }

@@ -12,15 +12,15 @@ use crate::{
     ListOptions, Listing, MkdirOptions, OpenOptions, Patch, Path, Result, RulesPatch, Summary,
     TransferOptions, Version, Written,
     api::{
-        ChangeFeed, Changes, ChangesOptions, FolderRules, Lock, LockOptions, Locks, PartOptions,
-        QuotaUse, Registry, Removal, Roster, RosterUpdate, RulesInForce, Sealed, SessionKey, Share,
-        ShareFault, Shares, SortOptions, SortedListing, SortedListings, Upload, UploadOptions,
-        Uploads,
+        BackupPage, Backups, ChangeFeed, Changes, ChangesOptions, FolderRules, Lock, LockOptions,
+        Locks, PartOptions, QuotaUse, Registry, Removal, Rewind, RewindOptions, Roster,
+        RosterUpdate, RulesInForce, Sealed, SessionKey, Share, ShareFault, Shares, SortOptions,
+        SortedListing, SortedListings, Timeline, Undo, Upload, UploadOptions, Uploads,
     },
     engine::{
         ops::{
-            Ops, append, copy, create, delete, list, list_sorted, locks, mkdir, open, rename,
-            rules, summary, update, uploads, versions,
+            Ops, append, backups, copy, create, delete, list, list_sorted, locks, mkdir, open,
+            purge, rename, restore, rewind, rules, summary, trash, update, uploads, versions,
         },
         registry::{self, roster, shares},
         tree::dates,
@@ -101,7 +101,9 @@ impl FileService for FileSystem {
     }
 
     async fn versions(&self, path: &Path) -> Result<Vec<Version>> {
-        versions::versions(self.ops(), path).await
+        let mut versions = versions::history(self.ops(), path).await?;
+        versions.retain(|version| !version.is_predecessor);
+        Ok(versions)
     }
 
     async fn deleted(
@@ -109,15 +111,71 @@ impl FileService for FileSystem {
         path: &Path,
         options: ListOptions,
     ) -> Result<BoxStream<'static, Result<Version>>> {
-        versions::deleted(self.ops(), path, options).await
+        trash::list(self.ops(), path, options).await
     }
 
     async fn restore(&self, path: &Path, version: &str, conditions: Conditions) -> Result<Written> {
-        versions::restore(self.ops(), path, version, conditions).await
+        restore::restore(self.ops(), path, version, path, conditions).await
     }
 
     async fn ready(&self) -> Result<()> {
         self.0.ops.committer.store.probe(NAMESPACE).await
+    }
+}
+
+#[async_trait]
+impl Undo for FileSystem {
+    async fn history(&self, path: &Path) -> Result<Vec<Version>> {
+        versions::history(self.ops(), path).await
+    }
+
+    async fn restore_to(
+        &self,
+        path: &Path,
+        version: &str,
+        to: &Path,
+        conditions: Conditions,
+    ) -> Result<Written> {
+        restore::restore(self.ops(), path, version, to, conditions).await
+    }
+
+    async fn empty_trash(&self, path: &Path, conditions: Conditions) -> Result<()> {
+        purge::empty_trash(self.ops(), path, conditions).await
+    }
+
+    async fn timeline(&self, path: &Path) -> Result<Timeline> {
+        trash::timeline(self.ops(), path).await
+    }
+
+    async fn rewind(&self, path: &Path, options: RewindOptions) -> Result<Rewind> {
+        rewind::start(&self.0.ops, path, options).await
+    }
+
+    async fn rewind_job(&self, id: Uuid) -> Result<Option<Rewind>> {
+        rewind::get(self.ops(), id).await
+    }
+}
+
+#[async_trait]
+impl Backups for FileSystem {
+    async fn begin_backup(&self) -> Result<u64> {
+        backups::begin(self.ops()).await
+    }
+
+    async fn renew_backup(&self, backup: u64) -> Result<()> {
+        backups::renew(self.ops(), backup).await
+    }
+
+    async fn end_backup(&self, backup: u64) -> Result<()> {
+        backups::end(self.ops(), backup).await
+    }
+
+    async fn backup_page(&self, backup: u64, after: Option<&str>) -> Result<BackupPage> {
+        backups::page(self.ops(), backup, after).await
+    }
+
+    async fn backup_file(&self, backup: u64, directory: Uuid, name: &str) -> Result<File> {
+        backups::file(self.ops(), backup, directory, name).await
     }
 }
 
@@ -206,11 +264,11 @@ impl Shares for FileSystem {
     }
 
     async fn share(&self, id: Uuid) -> Result<Option<Share>> {
-        shares::get(&self.ops().committer, id).await
+        shares::get(&self.ops().committer, &self.0.ops.resolver, id).await
     }
 
     async fn shares(&self) -> Result<Vec<Share>> {
-        shares::list(&self.ops().committer).await
+        shares::list(&self.ops().committer, &self.0.ops.resolver).await
     }
 
     async fn share_fault(&self, share: &Share) -> Result<Option<ShareFault>> {

@@ -19,6 +19,7 @@ pub(super) async fn amend<T: Send + 'static>(
     ops: &Ops,
     at: &Location,
     found: Option<&Inode>,
+    disposal: Disposal,
     change: impl Fn(&Draft, &Location, Option<&Inode>) -> Result<(Inode, T), Abort>
     + Send
     + Sync
@@ -33,7 +34,7 @@ pub(super) async fn amend<T: Send + 'static>(
                 return Err(Abort::Outdated);
             }
             let (inode, value) = change(draft, at, old.as_ref())?;
-            let (then, disposal) = (Some(inode.clone()), Disposal::Stays);
+            let (then, disposal) = (Some(inode.clone()), disposal.clone());
             match txn {
                 Some(claim_ref) => {
                     let intent = Intent { claim_ref, then, copied: false, disposal };

@@ -7,9 +7,14 @@ use futures_util::StreamExt;
 use sha2::{Digest, Sha256};
 use tokio::time::sleep;
 
-use super::{Ops, open, room::Room};
+use super::{
+    Ops,
+    open::{self, Found},
+    room::Room,
+    spare::Spare,
+};
 use crate::{
-    AppendOptions, ByteStream, Conditions, Entry, Error, ErrorKind, Path, Result,
+    AppendOptions, ByteStream, Conditions, Entry, Error, ErrorKind, OpenOptions, Path, Result,
     engine::{
         commit::Abort,
         content::{Extent, Hashers, Incoming, resume_sha256},
@@ -20,13 +25,20 @@ use crate::{
         },
         txn::{
             append_queue::{self, Appender},
-            claims, during,
+            claims::{self, ClaimGuard},
+            during,
         },
     },
+    env::Millis,
     format::{
         ClaimRef, Content, ContentRecord, Disposal, Inode, Layout, Piece, Reference, Resource,
+        Retention,
     },
 };
+
+/// A log's appends leave no more versions once this many in a row have come this quickly. Thinning
+/// would drop them, and each costs two commits.
+const QUICK_APPENDS: (u8, Millis) = (10, 1000);
 
 /// The file as an attempt found it.
 struct Base {
@@ -116,7 +128,7 @@ pub(crate) async fn append(
 }
 
 async fn read_base(ops: &Ops, path: &Path, conditions: &Arc<Conditions>) -> Result<Base, Abort> {
-    let (at, inode, inline) = open::lookup_with_inline(ops, path, None).await?;
+    let Found { at, inode, inline, .. } = open::find(ops, path, &OpenOptions::default()).await?;
     let content = inode.content.clone().ok_or_else(|| is_directory(path))?;
     let checks = ops.preconditions(conditions, path).await?;
     checks.check(&at, Some(&inode), LockScope::Entry, ops.now())?;
@@ -224,9 +236,17 @@ async fn publish(
     let (checks, built_on, appender) = (base.checks.clone(), base.content.clone(), appender.id);
     let inline_limit = ops.contents.tuning.inline_bytes_per_directory;
     let claim_row = claim_ref.as_ref().map(ClaimRef::key);
-    let meter = ops.meter(&base.at);
-    let published = meter.edit(claim_row, move |draft, at| {
-        let old =
+    let (meter, retention) = (ops.meter(&base.at), ops.retention_at(&base.at, &checks.conditions));
+    let is_quick = ops.now() < base.inode.since.time + QUICK_APPENDS.1;
+    let is_kept = !is_quick || base.inode.quick_appends < QUICK_APPENDS.0;
+    // The new record takes over the file's reference. Inline content just passes to the version.
+    let (spare, claim) = match base.record {
+        Some(_) if is_kept => Spare::take(ops, &base.at, &base.inode, &retention).await?,
+        Some(_) => Spare::take(ops, &base.at, &base.inode, &Retention::default()).await?,
+        None => (Spare::default(), None),
+    };
+    let published = meter.edit(claim_row.into_iter().chain(spare.keys()), move |draft, at| {
+        let mut old =
             dentries::inode_for_append(draft, at.name())?.ok_or_else(|| not_found(&at.path))?;
         append_queue::require_turn(draft, at.name(), appender)?;
         if old.content.as_ref() != Some(&built_on) {
@@ -235,16 +255,25 @@ async fn publish(
         checks.check(at, Some(&old), LockScope::Entry, draft.now)?;
         claims::redeem(draft, claim_ref)?;
         let mut inode = Inode { content: Some(content.clone()), added_by: None, ..old.clone() };
+        let mut disposal = Disposal::Leaves;
         if content.size != built_on.size {
+            inode.modified_by.clone_from(&retention.author);
+            inode.quick_appends = if is_quick { old.quick_appends.saturating_add(1) } else { 0 };
+            disposal = Disposal::Amended(retention.clone());
+            if let Resource::Content(_) = old.resource() {
+                old = spare.twin(draft, &old)?;
+            }
             inode.stem.get_or_insert(old.etag);
             (inode.etag, inode.modified) = (draft.env.number(), draft.now.cast_signed());
             inode.mark_changed(draft.now);
             append_queue::end_turn(draft, appender);
         }
         resources::put_inline_of(draft, &inode, &inline);
-        dentries::replace(draft, at.name(), Some(old), Some(inode.clone()), Disposal::Leaves)?;
+        dentries::replace(draft, at.name(), Some(old), Some(inode.clone()), disposal)?;
         resources::require_inline_room(draft, &inline, inline_limit)?;
         Ok(inode)
     });
-    Ok(base.at.entry(published.await?, ops.now()))
+    let inode = published.await?;
+    claim.into_iter().for_each(ClaimGuard::disarm);
+    Ok(base.at.entry(inode, ops.now()))
 }

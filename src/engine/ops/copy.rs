@@ -3,13 +3,14 @@
 use bytes::Bytes;
 
 use super::{
-    Ops, copy_tree,
+    Ops,
+    copy_tree::{self, Built, Origin, Original},
     destination::{Destination, Transfer},
-    open,
+    open::{self, Found},
     room::Room,
 };
 use crate::{
-    Path, Result, TransferOptions, Written,
+    OpenOptions, Path, Result, TransferOptions, Written,
     engine::{
         commit::Abort,
         tree::{LockScope, Placed, Preconditions, inodes},
@@ -28,11 +29,15 @@ pub(crate) async fn copy(
     options: TransferOptions,
 ) -> Result<Written> {
     let shallow = options.shallow;
-    let mut transfer = Transfer::new(from, to, options)?;
-    transfer.is_copy = true;
+    let transfer = Transfer::new(from, to, options)?;
+    let wanted = OpenOptions { at: transfer.at, version: None };
     ops.retry_on_conflict(|| async {
-        let (source, mut original, inline) = open::lookup_with_inline(ops, from, None).await?;
-        ops.resolver.refresh(&mut original).await?;
+        let Found { at: source, inode: mut original, inline, mut exact, .. } =
+            open::find(ops, from, &wanted).await?;
+        let origin = match wanted.at {
+            Some(time) => Origin::Past(Box::pin(ops.past_at(from, time)).await?),
+            None => ops.resolver.refresh(&mut original).await.map(|()| Origin::Present)?,
+        };
         let (mut destination, checks) = Destination::lookup(ops, &transfer).await?;
         let checks = checks.check_conditions(&source, Some(&original), ops.now())?;
         let mut inode =
@@ -46,8 +51,10 @@ pub(crate) async fn copy(
             if !at.dir.rules.quotas.is_empty() {
                 Box::pin(Room::require(ops, to, original.usage())).await?;
             }
-            let (claim, report) =
-                Box::pin(copy_tree::build(ops, from, original.id, at, &checks.conditions)).await?;
+            let tree = Original { path: from, directory: original.id, origin: &origin };
+            let Built { claim, report, is_exact } =
+                Box::pin(copy_tree::build(ops, tree, at, &checks.conditions)).await?;
+            exact = exact.map(|exact| exact && is_exact);
             (inode.id, inode.prebuilt) = (claim.claim_ref.id, true);
             inode.absorb(report);
             // Building it may have taken long, so look at the destination again.
@@ -57,13 +64,15 @@ pub(crate) async fn copy(
         let claim_ref = claim.as_ref().map(|claim| claim.claim_ref);
         let placed = publish(ops, &destination, checks, inode, inline, claim_ref).await?;
         claim.into_iter().for_each(ClaimGuard::disarm);
-        Ok(destination.at.written(placed, ops.now()))
+        let mut written = destination.at.written(placed, ops.now());
+        written.entry.exact = exact != Some(false);
+        Ok(written)
     })
     .await
 }
 
 /// `claim_ref` holds what the copy keeps alive until then.
-async fn publish(
+pub(super) async fn publish(
     ops: &Ops,
     destination: &Destination,
     checks: Preconditions,

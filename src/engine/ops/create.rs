@@ -32,18 +32,30 @@ pub(super) struct NewFile {
     pub conditions: Arc<Conditions>,
     pub content_type: Option<String>,
     pub modified: Option<Timestamp>,
+    /// All of its metadata, for a file that comes from a backup.
+    pub template: Option<Box<Inode>>,
 }
 
 pub(crate) async fn create(
     ops: &Ops,
     path: &Path,
+    body: ByteStream,
+    options: CreateOptions,
+) -> Result<Written> {
+    create_as(ops, path, body, options, None).await
+}
+
+pub(super) async fn create_as(
+    ops: &Ops,
+    path: &Path,
     mut body: ByteStream,
     mut options: CreateOptions,
+    template: Option<Box<Inode>>,
 ) -> Result<Written> {
     let expected = mem::take(&mut options.expected);
     let mut hashers = Hashers::for_new_file(&expected.digests, options.legacy_checksums);
     hashers.late = expected.late_digest;
-    let file = Arc::new(NewFile::new(path, options)?);
+    let file = Arc::new(NewFile { template, ..NewFile::new(path, options)? });
     let limit = ops.contents.size_limit(0);
     limit.check(expected.size.unwrap_or(0))?;
 
@@ -149,10 +161,10 @@ async fn publish(
     meter.expect(Usage::of_file(content.size)).await?;
     let (file, content, inline) = (file.clone(), content.clone(), inline.clone());
     let (retention, inline_limit) =
-        (ops.retention_at(&at), ops.contents.tuning.inline_bytes_per_directory);
+        (ops.retention_at(&at, &file.conditions), ops.contents.tuning.inline_bytes_per_directory);
     let claim_row = claim_ref.as_ref().map(ClaimRef::key);
     let placed = meter.edit(claim_row, move |draft, at| {
-        let placed = file.put(draft, at, &checks, &content, &inline, retention)?;
+        let placed = file.put(draft, at, &checks, &content, &inline, &retention)?;
         claims::redeem(draft, claim_ref)?;
         resources::require_inline_room(draft, &inline, inline_limit)?;
         Ok(placed)
@@ -194,11 +206,12 @@ async fn precheck_at(
     old: Option<Inode>,
 ) -> Result<Preconditions, Abort> {
     let checks = ops.preconditions(&file.conditions, &file.path).await?;
-    require_writable(&checks, at, old.as_ref(), ops.now())?;
+    require_writable(file, &checks, at, old.as_ref(), ops.now())?;
     Ok(checks)
 }
 
 fn require_writable(
+    file: &NewFile,
     checks: &Preconditions,
     at: &Location,
     old: Option<&Inode>,
@@ -207,7 +220,8 @@ fn require_writable(
     if old.is_some_and(Inode::is_directory) {
         return Err(is_directory(&at.path));
     }
-    if old.is_none() {
+    // A move may have taken a file that was backed up past the limits.
+    if old.is_none() && file.template.is_none() {
         at.path.require_room()?;
     }
     checks.require_unfinished(at, old, |old| {
@@ -227,7 +241,7 @@ impl NewFile {
         }
         inodes::check_metadata(&Inode { content_type: content_type.clone(), ..Inode::default() })?;
         let (conditions, modified) = (Arc::new(conditions), inodes::stated_time(modified)?);
-        Ok(Self { path: path.clone(), parents, conditions, content_type, modified })
+        Ok(Self { path: path.clone(), parents, conditions, content_type, modified, template: None })
     }
 
     /// Makes or replaces the dentry.
@@ -238,10 +252,10 @@ impl NewFile {
         checks: &Preconditions,
         content: &Content,
         inline: &Bytes,
-        retention: Retention,
+        retention: &Retention,
     ) -> Result<Placed, Abort> {
         let old = dentries::inode_for_write(draft, at.name())?;
-        require_writable(checks, at, old.as_ref(), draft.now)?;
+        require_writable(self, checks, at, old.as_ref(), draft.now)?;
         let content = Some(content.clone());
         let mut inode = match &old {
             Some(old) => Inode { content, etag: draft.env.number(), stem: None, ..old.clone() },
@@ -249,13 +263,17 @@ impl NewFile {
         };
         inode.modified = self.modified.unwrap_or(draft.now.cast_signed());
         inode.added_by = self.conditions.added_by();
+        (inode.modified_by, inode.quick_appends) = (self.conditions.actor.name.clone(), 0);
         inode.mark_changed(draft.now);
         let is_guess =
             |stated: &str| says_nothing(stated) || follows_from_name(stated, &inode.name);
         if !(inode.type_is_fixed && self.content_type.as_deref().is_none_or(is_guess)) {
             (inode.content_type, inode.type_is_fixed) = (self.content_type.clone(), false);
         }
-        let (created, disposal) = (old.is_none(), Disposal::Replaced(retention));
+        if let Some(template) = &self.template {
+            inode = Inode { content: inode.content, changed: draft.now, ..(**template).clone() };
+        }
+        let (created, disposal) = (old.is_none(), Disposal::Replaced(retention.clone()));
         resources::put_inline_of(draft, &inode, inline);
         dentries::replace(draft, at.name(), old, Some(inode.clone()), disposal)?;
         Ok(Placed { inode, created })

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::{Ops, folders};
+use super::{Ops, folders, purge};
 use crate::{
     DeleteOptions, Error, ErrorKind, Path, Result,
     engine::{
-        commit::Abort,
+        commit::{Abort, Draft},
         totals::Meter,
-        tree::{LockScope, Preconditions, dentries, edit, errors::not_found},
+        tree::{LockScope, Preconditions, dentries, edit, errors::not_found, history},
         txn::txn_on,
     },
-    format::{ClaimRef, Dentry, Disposal, Intent, Seal, Txn},
+    format::{ClaimRef, Dentry, DentryRef, Disposal, Inode, Intent, ROOT, Seal, Txn},
     store::{Scan, Section},
 };
 
@@ -21,42 +21,90 @@ pub(crate) async fn delete(ops: &Ops, path: &Path, options: DeleteOptions) -> Re
     if path.is_root() {
         return Err(Error::new(ErrorKind::Forbidden, "the root folder cannot be deleted"));
     }
+    if let Some(version) = &options.version {
+        if !options.purge {
+            return Err(Error::invalid("a version can only be purged"));
+        }
+        return Box::pin(purge::version(ops, path, version, options.conditions)).await;
+    }
     let conditions = Arc::new(options.conditions);
     ops.retry_on_conflict(|| async {
         let at = ops.resolver.locate(path).await?.ok_or_else(|| not_found(path))?;
         let checks = folders::preconditions(ops, &conditions, path, true).await?;
-        let (meter, retention) = (ops.meter(&at), ops.retention_at(&at));
-        let disposal = if options.purge { Disposal::Purged } else { Disposal::Deleted(retention) };
-        if let Some(id) = delete_file(&meter, checks.clone(), disposal).await? {
+        let (meter, scope) = (ops.meter(&at), &conditions.actor.scope);
+        let (disposal, previous) = match options.purge {
+            true => {
+                (Disposal::purged(scope.clone()), Box::pin(purge::prepare(ops, &at, scope)).await?)
+            }
+            false => (Disposal::Deleted(ops.retention_at(&at, &conditions)), Vec::new()),
+        };
+        let Attempt { folder, had_history } =
+            delete_file(&meter, checks.clone(), disposal.clone()).await?;
+        if let Some(id) = folder {
             Box::pin(delete_folder(ops, &meter, id, checks, disposal, options.only_if_empty))
                 .await?;
         }
         meter.finish().await;
+        Box::pin(purge::finish(ops, previous, scope)).await;
+        if !had_history && !options.purge && !at.dir.path.is_root() {
+            // So that the trash of each folder above shows it at once. The usual push is still to come.
+            _ = Box::pin(ops.pusher.push([at.dir.id], ROOT)).await;
+        }
         Ok(())
     })
     .await
 }
 
-/// If the name is a folder's, changes nothing and returns its id.
+struct Attempt {
+    /// If the name is a folder's, which it has left as it is.
+    folder: Option<Uuid>,
+    /// Of the directory, before this.
+    had_history: bool,
+}
+
 async fn delete_file(
     meter: &Meter<'_>,
     checks: Preconditions,
     disposal: Disposal,
-) -> Result<Option<Uuid>, Abort> {
+) -> Result<Attempt, Abort> {
     meter
         .edit([], move |draft, at| {
             let old = dentries::inode_for_write(draft, at.name())?;
             let past = Section::History.key(at.name());
-            if old.is_none() && (disposal != Disposal::Purged || draft.bytes(&past)?.is_none()) {
+            let is_purge = !matches!(disposal, Disposal::Deleted(_));
+            if old.is_none() && (!is_purge || draft.bytes(&past)?.is_none()) {
                 return Err(not_found(&at.path).into());
             }
             checks.check(at, old.as_ref(), LockScope::EntryAndParent, draft.now)?;
-            match old {
-                Some(folder) if folder.is_directory() => Ok(Some(folder.id)),
-                old => dentries::replace(draft, at.name(), old, None, disposal).map(|()| None),
+            let folder = old.as_ref().filter(|old| old.is_directory()).map(|old| old.id);
+            let keeps_nothing = matches!(&disposal, Disposal::Deleted(it) if it.span == 0);
+            let had_history = keeps_nothing || draft.header.report().has_history;
+            if folder.is_none() {
+                if let Some(old) = old.as_ref().filter(|_| !is_purge) {
+                    finish_save(draft, old)?;
+                }
+                dentries::replace(draft, at.name(), old, None, disposal.clone())?;
             }
+            Ok(Attempt { folder, had_history })
         })
         .await
+}
+
+/// Many editors rename a file out of the way, put the new one in its place, and delete the old.
+fn finish_save(draft: &mut Draft, deleted: &Inode) -> Result<(), Abort> {
+    let is_recent = |left| left + history::SAVE_TIME > draft.stamp.time;
+    let Some(previous) = &deleted.previous else { return Ok(()) };
+    let DentryRef { directory, name } = &previous.dentry;
+    if *directory != draft.partition || !previous.left.is_some_and(is_recent) {
+        return Ok(());
+    }
+    let row = draft.bytes(&Section::Entries.key(name))?;
+    match row.and_then(|row| Dentry::decode(row).ok()?.inode) {
+        Some(heir) if !heir.is_directory() && heir.id != deleted.id => {
+            history::pass_on_if(draft, name, heir.lineage(), |it| it.lineage == previous.lineage)
+        }
+        _ => Ok(()),
+    }
 }
 
 async fn delete_folder(
@@ -79,7 +127,8 @@ async fn delete_folder(
                 let old = dentries::inode_for_write(draft, at.name())?;
                 let old = old.filter(|old| old.id == id).ok_or(Abort::Outdated)?;
                 checks.check(at, Some(&old), LockScope::EntryAndParent, draft.now)?;
-                let intent = Intent { claim_ref, then: None, copied: false, disposal };
+                let intent =
+                    Intent { claim_ref, then: None, copied: false, disposal: disposal.clone() };
                 dentries::put_intent(draft, at.name(), Some(old), intent);
                 Ok(())
             })

@@ -1,6 +1,6 @@
 //! Where a move or a copy ends.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
@@ -18,10 +18,10 @@ use crate::{
         tree::{
             Location, LockScope, Placed, Preconditions, dentries,
             errors::{already_exists, parent_missing},
-            inodes, resources,
+            history, inodes, resources,
         },
     },
-    format::{ClaimRef, Disposal, Inode, Intent, Timestamp},
+    format::{ClaimRef, Disposal, Inode, Intent, Timestamp, VersionRef},
 };
 
 /// Leaves room in a URL for a base path and a query.
@@ -37,14 +37,15 @@ pub(super) struct Transfer<'a> {
     conditions: Arc<Conditions>,
     overwrite: bool,
     modified: Option<Timestamp>,
-    pub is_copy: bool,
+    /// Of a copy.
+    pub at: Option<SystemTime>,
 }
 
 impl<'a> Transfer<'a> {
     pub fn new(from: &'a Path, to: &'a Path, options: TransferOptions) -> Result<Self> {
-        let TransferOptions { conditions, overwrite, modified, .. } = options;
+        let TransferOptions { conditions, overwrite, modified, at, .. } = options;
         let (conditions, modified) = (Arc::new(conditions), inodes::stated_time(modified)?);
-        Ok(Self { from, to, conditions, overwrite, modified, is_copy: false })
+        Ok(Self { from, to, conditions, overwrite, modified, at })
     }
 }
 
@@ -54,17 +55,18 @@ pub(super) struct Destination {
     pub at: Location,
     /// Replacing a folder is a change to the folder tree.
     pub replaced_folder: Option<Uuid>,
+    pub replaces: bool,
     overwrite: bool,
     modified: Option<Timestamp>,
-    is_copy: bool,
     disposal: Disposal,
 }
 
 impl Destination {
     /// For a source that exists. It refuses early what cannot work.
     pub async fn lookup(ops: &Ops, transfer: &Transfer<'_>) -> Result<(Self, Preconditions)> {
-        let Transfer { from, to, overwrite, modified, is_copy, ref conditions } = *transfer;
-        if to.starts_with(from) || from.starts_with(to) {
+        let Transfer { from, to, overwrite, modified, at: time, ref conditions } = *transfer;
+        let overlaps = to.starts_with(from) || from.starts_with(to);
+        if overlaps && (time.is_none() || to.is_root()) {
             let message = format!("{from} and {to} are the same, or one lies inside the other");
             return Err(Error::new(ErrorKind::Forbidden, message));
         }
@@ -76,18 +78,19 @@ impl Destination {
             to.require_room_for(from)?;
         }
         if to.url_bytes() > from.url_bytes() + SAFE_GROWTH {
-            Box::pin(require_reachable(ops, from, to)).await?;
+            Box::pin(require_reachable(ops, from, to, time)).await?;
         }
         let mut checks = Preconditions::load(&ops.resolver, conditions, from, Some(to)).await?;
         if let Some(old) = old.as_ref().filter(|_| checks.names_etag_of(to)) {
             folders::add_report(ops, &mut checks, to, old, true).await?;
         }
+        let replaces = old.is_some();
         let replaced_folder = old.filter(Inode::is_directory).map(|old| old.id);
         if replaced_folder.is_some() {
             checks.require_tokens_below(&ops.resolver, to).await?;
         }
-        let disposal = Disposal::Replaced(ops.retention_at(&at));
-        Ok((Self { at, replaced_folder, overwrite, modified, is_copy, disposal }, checks))
+        let disposal = Disposal::Replaced(ops.retention_at(&at, conditions));
+        Ok((Self { at, replaced_folder, replaces, overwrite, modified, disposal }, checks))
     }
 
     /// Gives `inode` the name, at once or when `txn` is decided. Given `inline` content, it stores
@@ -124,6 +127,7 @@ impl Destination {
                 Some(old) if !old.is_directory() && !inode.is_directory() => Some(old.lineage()),
                 _ => inode.succeeds,
             },
+            is_linked: inode.is_linked || old.as_ref().is_some_and(|old| old.is_linked),
             added_by: None,
             ..inode.clone()
         };
@@ -131,10 +135,20 @@ impl Destination {
             inodes::renew_inline_id(&mut inode, draft.env.id());
             resources::put_inline_of(draft, &inode, inline);
         }
-        let (created, then, disposal) = (old.is_none(), Some(inode.clone()), self.disposal);
+        if old.is_none() && !inode.is_directory() && inode.previous.is_some() {
+            // Some editors delete a file, and then rename the new one to its name.
+            let author = &checks.conditions.actor.name;
+            let is_save = |it: &VersionRef| {
+                it.deleted && it.directory().is_none() && it.retired_by == *author
+            };
+            history::pass_on_if(draft, self.at.name(), inode.lineage(), is_save)?;
+        }
+        let (created, then, disposal) = (old.is_none(), Some(inode.clone()), self.disposal.clone());
         match txn {
             Some(claim_ref) => {
-                let intent = Intent { claim_ref, then, copied: self.is_copy, disposal };
+                // Only a folder that moves has nothing of its own to give up if this comes to nothing.
+                let copied = !inode.is_directory() || inode.previous.is_none();
+                let intent = Intent { claim_ref, then, copied, disposal };
                 dentries::put_intent(draft, self.at.name(), old, intent);
             }
             None => dentries::replace(draft, self.at.name(), old, then, disposal)?,
@@ -144,8 +158,13 @@ impl Destination {
 }
 
 /// Refuses to take a folder's entries where no URL could name them.
-async fn require_reachable(ops: &Ops, from: &Path, to: &Path) -> Result<()> {
-    let options = ListOptions { recursive: true, ..ListOptions::default() };
+async fn require_reachable(
+    ops: &Ops,
+    from: &Path,
+    to: &Path,
+    at: Option<SystemTime>,
+) -> Result<()> {
+    let options = ListOptions { recursive: true, at, ..ListOptions::default() };
     let mut entries = list::list(ops, from, options).await?.entries;
     for _ in 0..=MAX_MEASURED {
         let Some(entry) = entries.try_next().await? else { return Ok(()) };

@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
-use super::Ops;
+use super::{Ops, list_past, versions};
 use crate::{
     Entry, Error, ListOptions, Listing, Path, Result,
     api::{Lock, Name},
@@ -23,10 +23,18 @@ use crate::{
 const WALK_PAGE: usize = 256;
 
 pub(crate) async fn list(ops: &Ops, path: &Path, options: ListOptions) -> Result<Listing> {
-    let (at, mut inode) = ops.resolver.lookup_existing(path).await?;
-    // Before the entries: an ETag that is late only delays a sync, and one that is early loses a change.
-    ops.resolver.refresh(&mut inode).await?;
-    let folder = at.entry(inode, ops.now());
+    options.after.iter().try_for_each(|after| require_below(after, path))?;
+    let folder = match (options.at, &options.version) {
+        (None, None) => {
+            let (at, mut inode) = ops.resolver.lookup_existing(path).await?;
+            // Before the entries: an ETag that is late only delays a sync, and one that is early loses a change.
+            ops.resolver.refresh(&mut inode).await?;
+            at.entry(inode, ops.now())
+        }
+        (Some(time), None) => return Box::pin(list_past::list(ops, path, time, options)).await,
+        (None, Some(id)) => Box::pin(versions::folder_in_trash(ops, path, id)).await?,
+        _ => return Err(Error::invalid("ask for a version or for a time, not both")),
+    };
     if folder.directory {
         memory::ensure(LISTING_BYTES).await?;
     }
@@ -38,10 +46,10 @@ pub(crate) async fn list(ops: &Ops, path: &Path, options: ListOptions) -> Result
         first_page: options.size_hint,
         reads_ahead: !options.recursive && options.size_hint.is_none(),
         ahead: None,
+        is_in_trash: folder.is_past,
         now: ops.now(),
     };
     if let Some(after) = &options.after {
-        require_below(after, path)?;
         walk.skip_to(after).await?;
     }
     let entries = stream::try_unfold(Box::new(walk), |mut walk| async {
@@ -88,6 +96,7 @@ struct Walk {
     /// Whether all of one folder is wanted, so that a page is fetched while the last is used.
     reads_ahead: bool,
     ahead: Option<(AbortOnDropHandle<Result<CachedPage>>, Reservation)>,
+    is_in_trash: bool,
     now: Millis,
 }
 
@@ -129,6 +138,9 @@ impl Walk {
         let (id, Some(after)) = (level.id, level.resume.take()) else {
             match self.levels.last_mut() {
                 Some(outer) => outer.path = level.path.parent().unwrap_or_default(),
+                None if self.is_in_trash => {
+                    lister.resolver.require_kept(&level.path, level.id).await?
+                }
                 None => lister.resolver.require_still_at(&level.path, level.id).await?,
             }
             return Ok(());

@@ -21,7 +21,7 @@ use crate::{
         },
     },
     env::{Millis, millis},
-    format::{Inode, StoredLock, system_time},
+    format::{Disposal, Inode, StoredLock, system_time},
 };
 
 pub(crate) async fn lock(ops: &Ops, path: &Path, options: LockOptions) -> Result<(Lock, Written)> {
@@ -50,7 +50,7 @@ pub(crate) async fn lock(ops: &Ops, path: &Path, options: LockOptions) -> Result
         let change = move |draft: &Draft, at: &Location, old: Option<&Inode>| {
             grant(draft, at, old, &checks, &wanted)
         };
-        let (inode, created) = amend(ops, &at, found.as_ref(), change).await?;
+        let (inode, created) = amend(ops, &at, found.as_ref(), Disposal::Stays, change).await?;
         Ok((at, Placed { inode, created }))
     });
     let (at, placed) = granted.await?;
@@ -148,7 +148,7 @@ fn expiry(ops: &Ops, timeout: Option<Duration>) -> Millis {
 async fn set_expiry(ops: &Ops, root: &Path, token: Uuid, expires: Option<Millis>) -> Result<bool> {
     ops.retry_on_conflict(|| async {
         let Some((at, Some(found))) = ops.resolver.lookup(root).await? else { return Ok(false) };
-        let changed = amend(ops, &at, Some(&found), move |draft, at, old| {
+        let changed = amend(ops, &at, Some(&found), Disposal::Stays, move |draft, at, old| {
             let mut inode = old.ok_or(Abort::Outdated)?.clone();
             prune_locks(&mut inode, &at.path, draft.now);
             let Some(index) = inode.locks.iter().position(|lock| lock.token == token) else {

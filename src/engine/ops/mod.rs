@@ -5,6 +5,7 @@
 
 mod amend;
 pub(super) mod append;
+pub(super) mod backups;
 pub(super) mod copy;
 mod copy_tree;
 pub(super) mod create;
@@ -12,19 +13,25 @@ pub(super) mod delete;
 mod destination;
 mod folders;
 pub(super) mod list;
+mod list_past;
 pub(super) mod list_sorted;
 pub(super) mod locks;
 pub(super) mod mkdir;
 pub(super) mod open;
+pub(super) mod purge;
 pub(super) mod rename;
+pub(super) mod restore;
+pub(super) mod rewind;
 mod room;
 pub(super) mod rules;
+mod spare;
 pub(super) mod summary;
+pub(super) mod trash;
 pub(super) mod update;
 pub(super) mod uploads;
 pub(super) mod versions;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use quick_cache::sync::Cache;
 use uuid::Uuid;
@@ -32,6 +39,7 @@ use uuid::Uuid;
 use super::{
     commit::{Abort, Committer},
     content::Contents,
+    past::{Moment, Past},
     settings::Settings,
     totals::{Meter, Pusher, Quotas},
     tree::{Lister, Location, Outlines, Preconditions, Resolver},
@@ -75,7 +83,11 @@ impl Ops {
             pusher,
             transactions: Transactions::new(committer.clone(), resolver.clone()),
             append_locks: Cache::new(1024),
-            retention: Retention { span: millis(settings.keep), versions: settings.keep_versions },
+            retention: Retention {
+                span: millis(settings.keep),
+                versions: settings.keep_versions,
+                ..Retention::default()
+            },
             upload_expiry: millis(settings.upload_expiry),
             committer,
             resolver,
@@ -86,9 +98,31 @@ impl Ops {
         self.committer.now()
     }
 
-    /// For what leaves the name.
-    fn retention_at(&self, at: &Location) -> Retention {
-        at.dir.rules.retention(self.retention)
+    /// For what leaves the name at the hands of whoever sent `conditions`.
+    fn retention_at(&self, at: &Location, conditions: &Conditions) -> Retention {
+        // The root's metadata has a past only for backups.
+        let usual = if at.path.is_root() { &Retention::default() } else { &self.retention };
+        Retention { author: conditions.actor.name.clone(), ..at.dir.rules.retention(usual) }
+    }
+
+    fn past(&self, moment: Option<Moment>) -> Past {
+        Past::new(&self.committer, &self.resolver, moment)
+    }
+
+    /// The first time at which `path` can be read.
+    async fn horizon(&self, path: &Path) -> Result<Millis> {
+        let span =
+            self.resolver.nearest_directory(path).await?.rules.retention(&self.retention).span;
+        Past::horizon(&self.resolver, span).await
+    }
+
+    /// A time that a caller gave, if the history of `path` reaches it.
+    async fn time_for(&self, path: &Path, time: SystemTime) -> Result<Millis> {
+        Past::time_within(time, self.horizon(path).await?, self.now(), path)
+    }
+
+    async fn past_at(&self, path: &Path, time: SystemTime) -> Result<Past> {
+        Ok(self.past(Some(Moment::Time(self.time_for(path, time).await?))))
     }
 
     /// For a write that changes what the name counts for in a quota.

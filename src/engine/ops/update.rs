@@ -2,7 +2,7 @@
 
 use std::{mem, sync::Arc};
 
-use super::{Ops, amend::amend, folders, rules};
+use super::{Ops, amend::amend, folders, rules, spare::Spare};
 use crate::{
     Entry, Patch, Path, Result,
     api::Property,
@@ -13,6 +13,7 @@ use crate::{
             errors::{not_directory, not_found},
             inodes,
         },
+        txn::claims::ClaimGuard,
     },
     format::{Disposal, Inode},
 };
@@ -25,7 +26,7 @@ pub(crate) async fn update(ops: &Ops, path: &Path, mut patch: Patch) -> Result<E
         let (mut checks, patch) = (ops.preconditions(&conditions, path).await?, patch.clone());
         folders::add_report(ops, &mut checks, path, &found, false).await?;
         let inode = match patch.rules.is_empty() {
-            true => in_place(ops, &at, checks, patch).await?,
+            true => in_place(ops, &at, &found, checks, patch).await?,
             false => Box::pin(with_rules(ops, &at, &found, checks, patch)).await?,
         };
         Ok(at.entry(inode, ops.now()))
@@ -36,19 +37,26 @@ pub(crate) async fn update(ops: &Ops, path: &Path, mut patch: Patch) -> Result<E
 async fn in_place(
     ops: &Ops,
     at: &Location,
+    found: &Inode,
     checks: Preconditions,
     patch: Arc<Patch>,
 ) -> Result<Inode, Abort> {
-    edit::dentry(&ops.committer, at, move |draft, at| {
+    let retention = ops.retention_at(at, &checks.conditions);
+    let (spare, claim) = Spare::take(ops, at, found, &retention).await?;
+    let updated = edit::dentry_and_rows(&ops.committer, at, spare.keys(), move |draft, at| {
         let old =
             dentries::inode_for_write(draft, at.name())?.ok_or_else(|| not_found(&at.path))?;
         let inode = checked(draft, at, &old, &checks, &patch)?;
-        if inode != *checks.refreshed(&old) {
-            dentries::replace(draft, at.name(), Some(old), Some(inode.clone()), Disposal::Stays)?;
+        let changes = inode != *checks.refreshed(&old);
+        if changes {
+            let (old, disposal) = (spare.twin(draft, &old)?, Disposal::Amended(retention.clone()));
+            dentries::replace(draft, at.name(), Some(old), Some(inode.clone()), disposal)?;
         }
-        Ok(inode)
-    })
-    .await
+        Ok((inode, changes))
+    });
+    let (inode, changed) = updated.await?;
+    claim.filter(|_| changed).into_iter().for_each(ClaimGuard::disarm);
+    Ok(inode)
 }
 
 async fn with_rules(
@@ -64,14 +72,10 @@ async fn with_rules(
     if rules::patched(found.rules(), patch.rules)?.has_quota() {
         checks.add_report(found.id, folders::recount(ops, found.id).await?);
     }
-    // Its directory must exist and know its place, since rules lead to it by its id.
     let dir = ops.resolver.directory(&at.path).await?.filter(|dir| dir.id == found.id);
-    let idle = |draft: &mut Draft| {
-        draft.idempotent();
-        Ok(())
-    };
-    edit::directory(&ops.committer, &dir.ok_or(Abort::Outdated)?, Vec::new(), idle).await?;
-    let amended = amend(ops, at, Some(found), move |draft, at, old| {
+    edit::touch(&ops.committer, &dir.ok_or(Abort::Outdated)?).await?;
+    let disposal = Disposal::Amended(ops.retention_at(at, &checks.conditions));
+    let amended = amend(ops, at, Some(found), disposal, move |draft, at, old| {
         let mut inode = checked(draft, at, old.ok_or(Abort::Outdated)?, &checks, &patch)?;
         inode.rules = Some(Box::new(rules::patched(inode.rules(), patch.rules)?));
         Ok((inode, ()))

@@ -1,267 +1,272 @@
-//! Listing, finding and restoring earlier versions and deleted entries.
+//! Listing and finding a file's earlier versions.
+//!
+//! A version's id is that of its row. Inside a deleted folder, the ids of the folders' own versions
+//! come first, with dots between.
 
-use std::sync::Arc;
+use std::{collections::HashSet, iter, sync::Arc};
 
-use bytes::Bytes;
-use futures_util::{
-    StreamExt, TryStreamExt,
-    stream::{self, BoxStream},
-};
 use uuid::Uuid;
 
-use super::{Ops, folders, list};
+use super::Ops;
 use crate::{
-    Conditions, Error, ErrorKind, ListOptions, Path, Result, Version, Written,
-    api::limits::MAX_METADATA_BYTES,
+    Entry, Error, ErrorKind, Path, Reason, Result, Version,
+    api::limits::{MAX_KEPT_VERSIONS, MAX_METADATA_BYTES},
     engine::{
-        commit::{Abort, Draft, PartitionReader},
-        tree::{
-            Location, LockScope, Placed, Preconditions, Resolver,
-            dentries::{self, name_keys},
-            errors::{not_directory, not_found},
-            history, inodes, with_name,
-        },
-        txn::{claims, intents},
+        past::{Named, PastEntry, Places, Trail},
+        tree::{ResolvedDir, errors::not_found, inodes, with_name},
+        txn::intents,
     },
-    env::Millis,
     format::{
-        Claim, ClaimState, Dentry, Disposal, History, Inode, Resource, Retention, VersionRef,
-        decode, system_time, unless_damaged,
+        Claim, ClaimState, Dentry, DentryRef, Inode, LivesOn, ROOT, VersionRef, decode, system_time,
     },
     memory,
-    store::{ReadLevel, Scan, Section},
+    store::Section,
 };
 
 const PAGE: usize = 64;
-/// Stands for a history that cannot be read.
-const DAMAGED: VersionRef = VersionRef {
-    id: Uuid::nil(),
-    retired: 0,
-    expires: 0,
-    deleted: true,
-    resource: Resource::Nothing,
-    bytes: None,
-};
 /// A row with all the metadata that it may have, and what is decoded of it.
-const VERSION_ROOM: usize = 2 * MAX_METADATA_BYTES;
-const HISTORY_PAGE_BYTES: usize = 512 << 10;
+pub(super) const VERSION_ROOM: usize = 2 * MAX_METADATA_BYTES;
+/// How many of a file's earlier names its versions are gathered from.
+const MAX_NAMES: usize = 64;
 
-pub(crate) async fn versions(ops: &Ops, path: &Path) -> Result<Vec<Version>> {
-    let (at, unexpired) = unexpired_versions(ops, path).await?;
-    if unexpired.is_empty() {
+/// A version of the name itself, or of its file under an earlier name.
+struct Row {
+    dentry: Arc<DentryRef>,
+    version: VersionRef,
+    is_predecessor: bool,
+}
+
+/// With those of the name's predecessors. The newest comes first.
+pub(crate) async fn history(ops: &Ops, path: &Path) -> Result<Vec<Version>> {
+    let (dir, named) = read_name(ops, path).await?;
+    let rows = gather(ops, dir.id, &named).await?;
+    if rows.is_empty() {
         return ops.resolver.lookup_existing(path).await.map(|_| Vec::new());
     }
-    let parent = path.parent().unwrap_or_default();
-    let unexpired: Vec<_> = unexpired.into_iter().map(|version| (path.key(), version)).collect();
-    let (mut versions, mut weight) = (Vec::new(), 0);
-    for page in unexpired.chunks(PAGE) {
+    let (places, mut versions, mut weight) = (Places::new(&ops.committer.reader), Vec::new(), 0);
+    let mut stems: HashSet<_> = named.live.iter().map(Inode::stem).collect();
+    for page in rows.chunk_by(|a, b| a.dentry == b.dentry).flat_map(|rows| rows.chunks(PAGE)) {
         memory::ensure(weight + page.len() * VERSION_ROOM).await?;
-        let page = describe(&ops.resolver.reader, at.dir.id, &parent, page).await?;
-        weight += page.iter().map(|version| version.entry.weight()).sum::<usize>();
-        versions.extend(page);
+        let keys: Vec<_> = page.iter().map(|row| row.version.key()).collect();
+        let found = ops.committer.reader.read(page[0].dentry.directory, &keys).await?;
+        for (Row { dentry, version, is_predecessor }, row) in
+            iter::zip(page, found.into_iter().flat_map(|it| it.rows))
+        {
+            // Without its row, it was dropped since its history was read.
+            let Some(row) = row else { continue };
+            let (name, inode) = with_name(&dentry.name, decode(&row).ok())?;
+            // A state that lives on is listed only in place of a later one that was thinned away.
+            let is_news = stems.insert(inode.stem()) && inode.size() > 0 && !is_predecessor;
+            if !version.is_in_trash() && !is_news {
+                continue;
+            }
+            let is_here = dentry.directory == dir.id && dentry.name == path.key();
+            let here =
+                if is_here { path.parent().unwrap_or_default().child(name) } else { path.clone() };
+            let mut entry = inodes::to_entry(here, inode, Vec::new());
+            if !is_here || version.retired <= dir.arrived {
+                entry.place =
+                    Some(places.of(dentry, version.retired).await?).filter(|it| it != path);
+            }
+            weight += entry.weight();
+            let described = describe(version.handle().simple().to_string(), entry, version);
+            let is_in_trash = is_here && version.is_in_trash();
+            versions.push(Version { is_predecessor: *is_predecessor, is_in_trash, ..described });
+        }
     }
-    versions.reverse();
     Ok(versions)
 }
 
-pub(crate) async fn deleted(
+pub(super) fn describe(id: String, entry: Entry, version: &VersionRef) -> Version {
+    Version {
+        id,
+        entry,
+        retired: system_time(version.retired),
+        expires: system_time(version.expires),
+        retired_by: version.retired_by.clone(),
+        reason: reason(version),
+        is_predecessor: false,
+        is_in_trash: true,
+    }
+}
+
+pub(super) fn reason(version: &VersionRef) -> Reason {
+    match version.lives_on {
+        Some(LivesOn::Moved(_)) => Reason::Moved,
+        _ if version.deleted => Reason::Deleted,
+        _ => Reason::Replaced,
+    }
+}
+
+/// With where it lay, if that was elsewhere.
+pub(super) async fn lookup(ops: &Ops, path: &Path, id: &str) -> Result<(PastEntry, Option<Path>)> {
+    let missing = || no_version(path, id);
+    let handles: Result<Vec<_>, _> = id.split('.').map(Uuid::try_parse).collect();
+    let handles = handles.map_err(|_| missing())?;
+    let mut found = None;
+    match read_name(ops, path).await {
+        Ok((dir, named)) if handles.len() == 1 => {
+            let mut rows = own_rows(ops, dir.id, &named);
+            if !rows.iter().any(|row| row.version.handle() == handles[0]) {
+                rows = gather(ops, dir.id, &named).await?;
+            }
+            found = rows.into_iter().find(|row| row.version.handle() == handles[0]).map(|row| {
+                let is_here = row.dentry.directory == dir.id && row.dentry.name == path.key();
+                let lay_here = is_here && row.version.retired > dir.arrived;
+                (
+                    (*row.dentry).clone(),
+                    Ok(row.version.clone()),
+                    (!lay_here).then_some(row.version.retired),
+                )
+            });
+        }
+        Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+        _ => {}
+    }
+    if found.is_none() {
+        found = lookup_in_trash(ops, path, &handles)
+            .await?
+            .map(|(at, state, time)| (at, state, Some(time)));
+    }
+    let (dentry, state, lay_at) = found.ok_or_else(missing)?;
+    let (inode, version) = match state {
+        Ok(version) => {
+            let row = ops.committer.reader.row(dentry.directory, version.key()).await?;
+            (decode(&row.ok_or_else(missing)?)?, Some(version))
+        }
+        Err(inode) => (*inode, None),
+    };
+    let place = match lay_at {
+        Some(time) => Some(Places::new(&ops.committer.reader).of(&dentry, time).await?),
+        None => None,
+    };
+    // What a folder that lives on holds now is no part of its past.
+    if inode.is_directory() && version.as_ref().is_some_and(|it| it.directory().is_none()) {
+        return Err(missing());
+    }
+    let entry = PastEntry { dentry, inode, version, exact: true }.require_readable(path)?;
+    Ok((entry, place.filter(|place| place != path)))
+}
+
+/// A version, or else what a deleted folder holds under the name.
+type State = Result<VersionRef, Box<Inode>>;
+
+/// Goes down from the root, into each deleted folder that the next handle names. It also returns
+/// when the last of those ended.
+async fn lookup_in_trash(
     ops: &Ops,
     path: &Path,
-    options: ListOptions,
-) -> Result<BoxStream<'static, Result<Version>>> {
-    let (_, folder) = ops.resolver.lookup_existing(path).await?;
-    if !folder.is_directory() {
-        return Err(not_directory(path));
-    }
-    options.after.iter().try_for_each(|after| list::require_below(after, path))?;
-    let after =
-        options.after.and_then(|after| Some(after.segments().get(path.depth())?.key().to_owned()));
-    memory::ensure(PAGE * VERSION_ROOM).await?;
-    claims::apply_decided_in(&ops.committer, folder.id).await?;
-    let scan = Scan::new(folder.id, Section::History, PAGE).after(after);
-    let histories = ops.committer.store.pages(scan.within_bytes(HISTORY_PAGE_BYTES));
-    let state = (histories, ops.resolver.clone(), path.clone(), folder.id);
-    let pages = stream::try_unfold(state, |mut state| async move {
-        let (histories, resolver, path, directory) = &mut state;
-        let Some(rows) = histories.try_next().await? else {
-            return resolver.require_still_at(path, *directory).await.map(|()| None);
+    handles: &[Uuid],
+) -> Result<Option<(DentryRef, State, u64)>> {
+    let (past, mut handles) = (ops.past(None), handles.iter());
+    let (mut directory, mut retired, mut found) = (Some(ROOT), 0, None);
+    for name in path.segments() {
+        let Some(here) = directory else { return Ok(None) };
+        let Named { key, live, history, .. } = past.name(here, name.key()).await?;
+        let is_named = |it: &VersionRef| {
+            handles.as_slice().first() == Some(&it.handle()) && it.expires > ops.now()
         };
-        let versions = deleted_among(resolver, *directory, path, rows).await?;
-        Ok(Some((stream::iter(versions).map(Ok), state)))
-    });
-    Ok(pages.try_flatten().boxed())
-}
-
-async fn deleted_among(
-    resolver: &Resolver,
-    directory: Uuid,
-    path: &Path,
-    histories: Vec<(String, Bytes)>,
-) -> Result<Vec<Version>> {
-    resolver.reader.settle_scan(directory).await?;
-    let keys: Vec<_> = histories.iter().map(|(name, _)| Section::Entries.key(name)).collect();
-    let rows = resolver.reader.read(directory, &keys).await?.into_iter().flat_map(|it| it.rows);
-    let mut deleted = Vec::new();
-    for ((name, history), row) in histories.iter().zip(rows.collect::<Vec<_>>()) {
-        let newest = decode::<History>(history).map_or(Some(DAMAGED), |mut it| it.versions.pop());
-        let is_in_trash =
-            |it: &VersionRef| it.deleted && (*it == DAMAGED || it.expires > resolver.now());
-        // A name whose dentry is damaged is in the folder's own listing.
-        if let Some(newest) = newest.filter(is_in_trash)
-            && let Ok(dentry) = Dentry::of(row)
-            && let Some(None) =
-                unless_damaged(resolver.visible_inode(directory, name, dentry).await)?
-        {
-            deleted.push((&**name, newest));
+        // A folder that has been restored since still leads to what was deleted in it.
+        let is_back = |it: &VersionRef| {
+            handles.as_slice().first() == Some(&it.id)
+                && live.as_ref().is_some_and(|live| live.id == it.lineage)
+        };
+        let named = history.versions.iter().find(|it| is_named(it)).cloned();
+        if named.is_none() && handles.len() > 1 && history.versions.iter().any(is_back) {
+            handles.next();
         }
+        let state = match (named, live) {
+            (Some(version), _) => {
+                handles.next();
+                (directory, retired) = (version.directory(), version.retired);
+                Ok(version)
+            }
+            (None, Some(live)) => {
+                directory = live.is_directory().then_some(live.id);
+                Err(Box::new(live))
+            }
+            (None, None) => return Ok(None),
+        };
+        found = Some((DentryRef { directory: here, name: key }, state, retired));
     }
-    describe(&resolver.reader, directory, path, &deleted).await
+    Ok(found.filter(|_| handles.next().is_none()))
 }
 
-pub(super) async fn lookup(ops: &Ops, path: &Path, id: &str) -> Result<(Location, Inode)> {
-    let (at, versions) = unexpired_versions(ops, path).await?;
-    let version = select(versions, id, path, ops.now())?;
-    let row = ops.resolver.reader.row(at.dir.id, version.key()).await?;
-    Ok((at, decode(&row.ok_or_else(|| no_version(path, id))?)?))
-}
-
-pub(crate) async fn restore(
-    ops: &Ops,
-    path: &Path,
-    id: &str,
-    conditions: Conditions,
-) -> Result<Written> {
-    let conditions = Arc::new(conditions);
-    ops.retry_on_conflict(|| async {
-        let at = ops.resolver.locate(path).await?.ok_or_else(|| not_found(path))?;
-        let (mut checks, id) = (ops.preconditions(&conditions, path).await?, id.to_owned());
-        let (meter, retention) = (ops.meter(&at), ops.retention_at(&at));
-        if meter.binding().next().is_some() {
-            Box::pin(recount_if_folder(ops, path, &id, &mut checks)).await?;
-        }
-        let placed = meter.edit([], move |draft, at| swap_in(draft, at, &id, &checks, retention));
-        let mut placed = placed.await?;
-        meter.finish().await;
-        // It has happened, so the answer does without this if it must.
-        _ = ops.resolver.refresh(&mut placed.inode).await;
-        Ok(at.written(placed, ops.now()))
-    })
-    .await
-}
-
-async fn recount_if_folder(
-    ops: &Ops,
-    path: &Path,
-    id: &str,
-    checks: &mut Preconditions,
-) -> Result<()> {
-    let (_, inode) = lookup(ops, path, id).await?;
-    if inode.is_directory() {
-        checks.add_report(inode.id, folders::recount(ops, inode.id).await?);
-    }
-    Ok(())
-}
-
-/// The oldest first.
-async fn unexpired_versions(ops: &Ops, path: &Path) -> Result<(Location, Vec<VersionRef>)> {
-    let read = |directory| history_row(ops, directory, path.key());
-    let found = ops.resolver.read_in(&path.parent().unwrap_or_default(), read).await?;
-    let (dir, row) = found.ok_or_else(|| not_found(path))?;
-    let mut history: History = row.map(|row| decode(&row)).transpose()?.unwrap_or_default();
-    history.versions.retain(|version| version.expires > ops.now());
-    Ok((Location { path: path.clone(), dir }, history.versions))
+pub(super) async fn folder_in_trash(ops: &Ops, path: &Path, id: &str) -> Result<Entry> {
+    let (found, place) = lookup(ops, path, id).await?;
+    Ok(Entry { place, ..found.into_entry(path.clone()) })
 }
 
 /// What a transaction displaces becomes a version only when its intent is applied.
-async fn history_row(ops: &Ops, directory: Uuid, name: &str) -> Result<Option<Bytes>> {
-    let snapshot = ops.resolver.reader.read(directory, &name_keys(name)).await?;
-    let mut rows = snapshot.into_iter().flat_map(|snapshot| snapshot.rows);
-    let dentry = rows.next().flatten().and_then(|row| Dentry::decode(&row).ok());
-    let Some(intent) = dentry.and_then(|it| it.intent) else { return Ok(rows.next().flatten()) };
-    let claim = ops.resolver.read_claim(intent.claim_ref).await?;
-    if let Some(Claim { state: ClaimState::Decided { .. }, .. }) = claim {
-        intents::resolve(&ops.committer, directory, name, intent.claim_ref, true).await?;
-    }
-    ops.committer.store.row(directory, Section::History.key(name), ReadLevel::Serial).await
-}
-
-/// Leaves out any that were dropped since their history was read.
-async fn describe(
-    reader: &PartitionReader,
-    directory: Uuid,
-    folder: &Path,
-    versions: &[(&str, VersionRef)],
-) -> Result<Vec<Version>> {
-    let keys: Vec<_> = versions.iter().map(|(_, version)| version.key()).collect();
-    let rows = reader.read(directory, &keys).await?.into_iter().flat_map(|it| it.rows);
-    let present =
-        versions.iter().zip(rows).filter(|((_, it), row)| row.is_some() || *it == DAMAGED);
-    let described = present.map(|((key, version), row)| {
-        let (name, inode) = with_name(key, row.and_then(|row| decode(&row).ok()))?;
-        Ok(Version {
-            id: version.id.simple().to_string(),
-            entry: inodes::to_entry(folder.child(name), inode, Vec::new()),
-            retired: system_time(version.retired),
-            expires: system_time(version.expires),
-        })
-    });
-    described.collect()
-}
-
-/// The version and what has its name change places.
-fn swap_in(
-    draft: &mut Draft,
-    at: &Location,
-    id: &str,
-    checks: &Preconditions,
-    retention: Retention,
-) -> Result<Placed, Abort> {
-    let (name, path) = (at.name(), &at.path);
-    let present = dentries::inode_for_write(draft, name)?;
-    let versions = history::get(draft, name)?.versions;
-    let (count, newest) = (versions.len(), versions.last().cloned());
-    let version = select(versions, id, path, draft.now)?;
-    let inode: Inode = draft.get(&version.key())?.ok_or_else(|| no_version(path, id))?;
-    let mut inode = checks.refreshed(&inode).into_owned();
-    let created = present.is_none();
-    let scope = if created { LockScope::EntryAndParent } else { LockScope::Entry };
-    checks.check(at, present.as_ref(), scope, draft.now)?;
-    if let Some(present) = &present {
-        if present.is_directory() || inode.is_directory() {
-            let message =
-                format!("{path} exists; move it out of the way before restoring this version");
-            return Err(Error::new(ErrorKind::Conflict, message).into());
+pub(super) async fn read_name(ops: &Ops, path: &Path) -> Result<(Arc<ResolvedDir>, Named)> {
+    let read = async |directory| {
+        let row = ops.committer.reader.row(directory, Section::Entries.key(path.key())).await?;
+        if let Some(intent) = row.and_then(|row| Dentry::decode(&row).ok()?.intent)
+            && let Some(Claim { state: state @ ClaimState::Decided { .. }, .. }) =
+                ops.resolver.read_claim(intent.claim_ref).await?
+        {
+            intents::resolve(&ops.committer, directory, path.key(), intent.claim_ref, state)
+                .await?;
         }
-        (inode.id, inode.succeeds) = (present.id, present.succeeds);
-        inode.locks.clone_from(&present.locks);
-    } else if !version.deleted && !inode.is_directory() {
-        // The id went on with the file that replaced this version, and may be in use anywhere.
-        // Share links come back only if that file was deleted here.
-        let deleted = match newest.filter(|newest| newest.deleted) {
-            Some(newest) => draft.bytes(&newest.key())?.and_then(|row| decode::<Inode>(row).ok()),
-            None => None,
-        };
-        let lineage = deleted.map(|it| it.lineage()).filter(|&it| it == inode.lineage());
-        (inode.id, inode.succeeds) = (draft.env.id(), lineage);
-    }
-    inode.prebuilt = inode.is_directory();
-    inode.mark_changed(draft.now);
-    // Nothing is lost, even on a server that would itself keep less.
-    let retention = Retention {
-        span: retention.span.max(version.expires - draft.now),
-        versions: retention.versions.max(count),
+        ops.past(None).name(directory, path.key()).await
     };
-    history::take_version(draft, name, &version)?;
-    dentries::replace(draft, name, present, Some(inode.clone()), Disposal::Replaced(retention))?;
-    Ok(Placed { inode, created })
+    let found = ops.resolver.read_in(&path.parent().unwrap_or_default(), read).await?;
+    let (dir, named) = found.ok_or_else(|| not_found(path))?;
+    if named.history_is_damaged {
+        return Err(Error::corrupt(format!("the history of {path} is damaged")));
+    }
+    Ok((dir, named))
 }
 
-fn select(versions: Vec<VersionRef>, id: &str, path: &Path, now: Millis) -> Result<VersionRef> {
-    let wanted = Uuid::try_parse(id).ok();
-    let found = versions.into_iter().find(|it| Some(it.id) == wanted && it.expires > now);
-    found.ok_or_else(|| no_version(path, id))
+/// The name's own, the newest first.
+fn own_rows(ops: &Ops, directory: Uuid, Named { key, live, history, .. }: &Named) -> Vec<Row> {
+    let dentry = Arc::new(DentryRef { directory, name: key.clone() });
+    let live = live.as_ref().filter(|live| !inodes::is_damaged(live));
+    let newest = live.map(Inode::lineage).or(history.versions.last().map(|it| it.lineage));
+    let (mut lineages, mut began) = (Vec::from_iter(newest), live.map(|it| it.since.time));
+    let mut rows = Vec::new();
+    for version in history.versions.iter().rev() {
+        // A folder and a file share no lineage, even where one replaced the other.
+        let was_replaced =
+            version.is_in_trash() && !version.deleted && began == Some(version.retired);
+        if was_replaced {
+            lineages.push(version.lineage);
+        }
+        let is_own = version.lineage.is_nil() || lineages.contains(&version.lineage);
+        began = if is_own { Some(version.since.time) } else { began };
+        if version.expires > ops.now() {
+            rows.push(Row {
+                dentry: dentry.clone(),
+                version: version.clone(),
+                is_predecessor: !is_own,
+            });
+        }
+    }
+    rows
 }
 
-fn no_version(path: &Path, id: &str) -> Error {
+/// The same, with those under the file's earlier names.
+async fn gather(ops: &Ops, directory: Uuid, named: &Named) -> Result<Vec<Row>> {
+    let (mut rows, mut trail) = (own_rows(ops, directory, named), Trail::default());
+    trail.add(named.live.iter().map(|live| &live.previous));
+    trail.add(rows.iter().filter(|row| !row.is_predecessor).map(|row| &row.version.previous));
+    let mut seen: HashSet<_> = rows.iter().map(|row| row.version.id).collect();
+    while rows.len() < 2 * MAX_KEPT_VERSIONS
+        && let Some((name, versions)) = trail.next(&ops.committer.reader, MAX_NAMES).await?
+    {
+        let dentry = Arc::new(name.dentry);
+        for version in versions.into_iter().rev().filter(|version| version.expires > ops.now()) {
+            if seen.insert(version.id) {
+                rows.push(Row { dentry: dentry.clone(), version, is_predecessor: false });
+            } else if let Some(row) = rows.iter_mut().find(|row| row.version.id == version.id) {
+                row.is_predecessor = false;
+            }
+        }
+    }
+    rows.sort_by_key(|row| std::cmp::Reverse(row.version.retired));
+    Ok(rows)
+}
+
+pub(super) fn no_version(path: &Path, id: &str) -> Error {
     Error::new(ErrorKind::NotFound, format!("{path} has no version {id:?}; it may have expired"))
 }

@@ -2,33 +2,38 @@
 
 use std::sync::Arc;
 
-use futures_util::future::try_join_all;
+use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use uuid::Uuid;
 
 use crate::{
     Error, ErrorKind, Result,
     api::{
-        Share, ShareAccess, ShareFault,
+        Name, Share, ShareAccess, ShareFault,
         limits::{MAX_SHARE_PATH_BYTES, MAX_SHARES, MAX_SHARES_PER_USER},
     },
     engine::{
         commit::{Abort, Committer, Draft},
-        tree::{Resolver, errors::not_directory},
+        tree::{Location, Resolver, dentries, edit, errors::not_directory},
+        txn::{claims, conflicts::Conflicts},
     },
     env::Millis,
-    format::{Job, SHARDS, StoredShare, Task, decode, shard},
+    format::{
+        Dentry, DentryRef, Inode, Job, NAMESPACE, SHARDS, StoredShare, Task, decode, shard,
+        unless_damaged,
+    },
     memory,
     store::{Scan, Section},
 };
 
 const MAX_PER_SHARD: usize = MAX_SHARES / SHARDS as usize;
+const AT_ONCE: usize = 16;
 
 pub(crate) async fn create(
     committer: &Arc<Committer>,
     resolver: &Resolver,
     share: Share,
 ) -> Result<Share> {
-    let (_, inode) = resolver.lookup_existing(&share.path).await?;
+    let (at, inode) = resolver.lookup_existing(&share.path).await?;
     let (directory, created) = (inode.is_directory(), committer.now());
     let share = Share { lineage: inode.lineage(), directory, created, ..share };
     if share.access == ShareAccess::Upload && !directory {
@@ -42,7 +47,13 @@ pub(crate) async fn create(
         return Err(Error::new(ErrorKind::TooLarge, limit));
     }
     require_room_for(committer, &share).await?;
-    let (id, stored) = (share.id, StoredShare { share: share.clone(), job: None });
+    attach(committer, resolver, &at, &share).await?;
+    let dentry = (!directory).then(|| at.dentry_ref());
+    store(committer, StoredShare { share: share.clone(), job: None, dentry }).await.map(|()| share)
+}
+
+pub(crate) async fn store(committer: &Arc<Committer>, stored: StoredShare) -> Result<()> {
+    let id = stored.share.id;
     let job = committer.new_job(Task::ExpireShare(id));
     let written =
         committer.commit(StoredShare::shard(id), vec![StoredShare::key(id)], move |draft| {
@@ -52,8 +63,7 @@ pub(crate) async fn create(
             }
             put(draft, stored.clone(), &job)
         });
-    written.await?;
-    Ok(share)
+    Ok(written.await?)
 }
 
 pub(crate) async fn fault(resolver: &Resolver, share: &Share) -> Result<Option<ShareFault>> {
@@ -73,7 +83,8 @@ async fn require_room_for(committer: &Committer, share: &Share) -> Result<()> {
     if count(committer).await? < MAX_SHARES_PER_USER {
         return Ok(());
     }
-    let own = list(committer).await?.iter().filter(|it| it.creator == share.creator).count();
+    let own =
+        stored(committer).await?.iter().filter(|it| it.share.creator == share.creator).count();
     match own < MAX_SHARES_PER_USER {
         true => Ok(()),
         false => Err(too_many(format!("one user may have {MAX_SHARES_PER_USER} links"))),
@@ -86,13 +97,27 @@ async fn count(committer: &Committer) -> Result<usize> {
     Ok(headers.iter().flatten().map(|header| header.rows(Section::Shares) as usize).sum())
 }
 
-pub(crate) async fn get(committer: &Committer, id: Uuid) -> Result<Option<Share>> {
+/// With the path that its entry has now.
+pub(crate) async fn get(
+    committer: &Arc<Committer>,
+    resolver: &Resolver,
+    id: Uuid,
+) -> Result<Option<Share>> {
     let row = committer.reader.row(StoredShare::shard(id), StoredShare::key(id)).await?;
-    Ok(row.and_then(|row| unexpired(id, &row, committer.now())))
+    match row.and_then(|row| unexpired(id, &row, committer.now())) {
+        Some(stored) => located(committer, resolver, stored).await.map(Some),
+        None => Ok(None),
+    }
 }
 
-pub(crate) async fn list(committer: &Committer) -> Result<Vec<Share>> {
-    memory::ensure(count(committer).await? * 3 * MAX_SHARE_PATH_BYTES / 2).await?;
+pub(crate) async fn list(committer: &Arc<Committer>, resolver: &Resolver) -> Result<Vec<Share>> {
+    let all = stream::iter(stored(committer).await?).map(|it| located(committer, resolver, it));
+    all.buffered(AT_ONCE).try_collect().await
+}
+
+/// The oldest first.
+async fn stored(committer: &Committer) -> Result<Vec<StoredShare>> {
+    memory::ensure(count(committer).await? * 2 * MAX_SHARE_PATH_BYTES).await?;
     let scan = |shard| async move {
         let page = committer.store.scan(Scan::new(shard, Section::Shares, MAX_PER_SHARD)).await?;
         committer.reader.settle_scan(shard).await.map(|()| page.rows)
@@ -101,8 +126,113 @@ pub(crate) async fn list(committer: &Committer) -> Result<Vec<Share>> {
     let shares = rows
         .filter_map(|(id, row)| unexpired(id.parse().unwrap_or_default(), &row, committer.now()));
     let mut shares: Vec<_> = shares.collect();
-    shares.sort_by_key(|share| share.created);
+    shares.sort_by_key(|stored| stored.share.created);
     Ok(shares)
+}
+
+/// A folder is found by its id, and a file by its directory's.
+async fn located(
+    committer: &Arc<Committer>,
+    resolver: &Resolver,
+    StoredShare { share, dentry, .. }: StoredShare,
+) -> Result<Share> {
+    let directory =
+        if share.directory { Some(share.lineage) } else { dentry.as_ref().map(|it| it.directory) };
+    let is_astray =
+        matches!(fault(resolver, &share).await?, Some(ShareFault::Missing | ShareFault::Replaced));
+    let Some(directory) = directory.filter(|_| is_astray) else { return Ok(share) };
+    let mut found = unless_damaged(resolver.find(directory).await)?.flatten();
+    if found.is_none() {
+        // It may have moved, and not have been told yet.
+        Box::pin(claims::conclude_decided(committer, NAMESPACE)).await?;
+        found = unless_damaged(resolver.find(directory).await)?.flatten();
+    }
+    let Some(mut path) = found.map(|dir| dir.path.clone()) else { return Ok(share) };
+    if let Some(DentryRef { name, .. }) = dentry.filter(|_| !share.directory) {
+        path = path.child(Name::stored(&name)?);
+    }
+    let first_path = Some(share.path).filter(|first| *first != path);
+    Ok(Share { path, first_path, ..share })
+}
+
+/// Has the links of the lineage `from` lead to a file that has moved to `dentry`, and has the lineage `to` there.
+pub(crate) async fn relink(
+    committer: &Arc<Committer>,
+    resolver: &Resolver,
+    from: Uuid,
+    to: Uuid,
+    dentry: DentryRef,
+) -> Result<()> {
+    for link in stored(committer).await?.iter().filter(|it| it.share.lineage == from) {
+        // If it has moved on, that move says where to.
+        let there = resolver.inode(dentry.directory, &dentry.name).await?;
+        let dentry = there.filter(|it| it.lineage() == to).map(|_| dentry.clone());
+        let relinked = change(committer, link.share.id, move |draft, mut stored| {
+            (stored.share.lineage, stored.dentry) = (to, dentry.clone().or(stored.dentry));
+            draft.put(StoredShare::key(stored.share.id), &stored);
+            Ok(())
+        });
+        relinked.await?;
+    }
+    Ok(())
+}
+
+/// Lets the links of format 1, which knew only their paths, follow moves.
+pub(crate) async fn attach_all(committer: &Arc<Committer>, resolver: &Resolver) -> Result<()> {
+    let links = stored(committer).await?.into_iter().filter(|it| !it.share.is_damaged());
+    let one = |link: StoredShare| async move {
+        let found = unless_damaged(resolver.lookup(&link.share.path).await)?.flatten();
+        let Some((at, Some(_))) =
+            found.filter(|(_, it)| it.as_ref().map(Inode::lineage) == Some(link.share.lineage))
+        else {
+            return Ok(());
+        };
+        attach(committer, resolver, &at, &link.share).await?;
+        let dentry = (!link.share.directory).then(|| at.dentry_ref());
+        change(committer, link.share.id, move |draft, stored| {
+            draft.put(
+                StoredShare::key(stored.share.id),
+                &StoredShare { dentry: dentry.clone(), ..stored },
+            );
+            Ok(())
+        })
+        .await
+    };
+    stream::iter(links).map(Ok).try_for_each_concurrent(AT_ONCE, one).await
+}
+
+/// Sees that a link's entry can be found again after a move.
+async fn attach(
+    committer: &Arc<Committer>,
+    resolver: &Resolver,
+    at: &Location,
+    share: &Share,
+) -> Result<()> {
+    let (lineage, mut conflicts) = (share.lineage, Conflicts::new(committer, resolver));
+    loop {
+        let outcome = match share.directory {
+            true => match resolver.directory(&at.path).await? {
+                Some(dir) => edit::touch(committer, &dir).await,
+                None => Ok(()),
+            },
+            false => {
+                edit::dentry(committer, at, move |draft, at| {
+                    draft.idempotent();
+                    let file = dentries::inode_for_append(draft, at.name())?;
+                    if let Some(file) = file.filter(|it| it.lineage() == lineage && !it.is_linked) {
+                        let inode = Some(Inode { is_linked: true, ..file });
+                        dentries::put(draft, at.name(), Dentry { inode, intent: None });
+                    }
+                    Ok(())
+                })
+                .await
+            }
+        };
+        match outcome {
+            Err(abort) => conflicts.wait_out(abort).await?,
+            Ok(()) => return Ok(()),
+        }
+    }
 }
 
 pub(crate) async fn revoke(committer: &Arc<Committer>, id: Uuid) -> Result<()> {
@@ -154,13 +284,16 @@ fn put(draft: &mut Draft, mut stored: StoredShare, expiry: &Job) -> Result<(), A
     Ok(())
 }
 
-fn unexpired(id: Uuid, row: &[u8], now: Millis) -> Option<Share> {
-    let stored = decode_or_damaged(id, row);
-    (!stored.has_expired(now)).then_some(stored.share)
+fn unexpired(id: Uuid, row: &[u8], now: Millis) -> Option<StoredShare> {
+    Some(decode_or_damaged(id, row)).filter(|stored| !stored.has_expired(now))
 }
 
 fn decode_or_damaged(id: Uuid, row: &[u8]) -> StoredShare {
-    decode(row).unwrap_or_else(|_| StoredShare { share: Share::damaged(id), job: None })
+    decode(row).unwrap_or_else(|_| StoredShare {
+        share: Share::damaged(id),
+        job: None,
+        dentry: None,
+    })
 }
 
 fn too_many(limit: String) -> Error {

@@ -18,7 +18,7 @@ use crate::{
     ErrorKind, Result,
     engine::{
         commit::Committer,
-        ops::rules::Round,
+        ops::{rewind, rules::Round},
         references,
         registry::{sessions, shares},
         tree::lock_index,
@@ -192,6 +192,15 @@ async fn do_job(pass: &Pass<'_>, shard: Uuid, queued: &QueuedJob) -> Result<Opti
         Task::ExpireSessions(user) => pass.step(due, sessions::expire(committer, user)).await?,
         Task::ApplyRules(folder) => {
             report_damage(folder, Box::pin(apply_rules(pass, folder, due)).await)?;
+        }
+        Task::ReleaseDirectory(directory) => {
+            pass.step(due, Box::pin(visit::release_directory(pass, directory, None))).await?
+        }
+        Task::Rewind(id) => {
+            report_damage(
+                shard,
+                Box::pin(rewind::attend(&pass.sweeper.ops, id, !pass.background)).await,
+            )?;
         }
         Task::ExpireHint(name) => {
             pass.step(due, lock_index::expire(committer, shard, name)).await?

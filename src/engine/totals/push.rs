@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, future::join, stream};
 use quick_cache::sync::Cache;
 use tokio::{
     sync::{Mutex, mpsc},
@@ -38,8 +38,9 @@ const AT_ONCE: usize = 128;
 pub(crate) struct Pusher {
     pub(super) committer: Arc<Committer>,
     resolver: Arc<Resolver>,
-    /// Held during a round, whose directories are no longer listed as unpushed.
-    flushing: Mutex<()>,
+    /// Held during a round, whose directories are no longer listed as unpushed. It keeps a climb
+    /// that outlasted its round, or a long chain of folders would be begun again in each.
+    flushing: Mutex<Climb>,
     /// For some directories, the serial of a report that is known to have reached the root.
     arrived: Cache<Uuid, u64>,
 }
@@ -142,40 +143,58 @@ impl Pusher {
 
     /// One round. `false` if the store failed it.
     async fn flush(&self, limit: Duration) -> bool {
-        let _alone = self.flushing.lock().await;
-        let (unpushed, started) = (&self.committer.unpushed, Instant::now());
-        let (mut climb, mut outcome) = (Climb::from(unpushed.take()), Ok(()));
-        while climb.goes_on() && outcome.is_ok() && started.elapsed() < limit {
-            outcome = self.push_level(&mut climb).await;
-            // The pushes have listed them, and this round goes on with them.
-            climb.level.iter().for_each(|&parent| unpushed.remove(parent));
-        }
+        let mut older = self.flushing.lock().await;
+        let (unpushed, end) = (&self.committer.unpushed, Instant::now() + limit);
+        let mut climb = Climb::from(unpushed.take());
+        let outcomes =
+            join(self.climb_until(&mut older, end), self.climb_until(&mut climb, end)).await;
         unpushed.remove(ROOT);
-        unpushed.add(climb.level);
+        if !older.level.is_empty() {
+            unpushed.add(climb.level);
+        } else if climb.level.is_empty() {
+            *older = Climb::default();
+        } else {
+            *older = climb;
+        }
+        // It has no report to push, and only brings another round.
+        unpushed.add((!older.level.is_empty()).then_some(ROOT));
+        let outcome = outcomes.0.and(outcomes.1);
         outcome.inspect_err(|error| tracing::debug!(%error, "some totals will come late")).is_ok()
     }
 
-    /// Takes the climb to the parents. After a failure it also has those that were not pushed.
-    async fn push_level(&self, climb: &mut Climb) -> Result<()> {
-        let mut waiting = climb.take_lowest();
+    async fn climb_until(&self, climb: &mut Climb, end: Instant) -> Result<()> {
+        while Instant::now() < end && climb.goes_on() {
+            // The pushes have listed them, and this climb goes on with them.
+            let parents = self.push_level(climb).await?;
+            parents.into_iter().for_each(|parent| self.committer.unpushed.remove(parent));
+        }
+        Ok(())
+    }
+
+    /// Takes the climb to the parents, and returns them. After a failure it also has those that
+    /// were not pushed.
+    async fn push_level(&self, climb: &mut Climb) -> Result<Vec<Uuid>> {
+        let (mut waiting, mut parents) = (climb.take_lowest(), Vec::new());
         let push = |directory| async move { (directory, self.push_one(directory).await) };
         let mut pushes = stream::iter(waiting.clone()).map(push).buffer_unordered(AT_ONCE);
         while let Some((directory, outcome)) = pushes.next().await {
             match unless_damaged(outcome) {
                 Ok(Some(Pushed::To { parent, serial })) => {
                     climb.level.insert(parent);
+                    parents.push(parent);
                     climb.pushed.insert(directory, (parent, serial));
                 }
                 Ok(Some(Pushed::Earlier)) => {}
                 Ok(Some(Pushed::Nowhere) | None) => climb.is_broken = true,
                 Err(error) => {
                     climb.level.extend(waiting);
+                    climb.height -= 1;
                     return Err(error);
                 }
             }
             waiting.remove(&directory);
         }
-        Ok(())
+        Ok(parents)
     }
 
     async fn push_one(&self, directory: Uuid) -> Result<Pushed> {
@@ -236,21 +255,27 @@ fn deliver(draft: &mut Draft, name: &str, folder: Uuid, report: Report) -> Resul
         return Ok(false);
     }
     match dentries::inode_for_append(draft, name)?.filter(|inode| inode.id == folder) {
-        Some(inode) => deliver_to_dentry(draft, name, inode, report),
-        None => return deliver_to_version(draft, name, folder, report),
+        Some(inode) => deliver_to_dentry(draft, name, inode, report).map(|()| true),
+        None => deliver_to_version(draft, name, folder, report),
     }
-    Ok(true)
 }
 
-fn deliver_to_dentry(draft: &mut Draft, name: &str, mut inode: Inode, report: Report) {
+fn deliver_to_dentry(
+    draft: &mut Draft,
+    name: &str,
+    mut inode: Inode,
+    report: Report,
+) -> Result<(), Abort> {
     let old = inode.report.as_deref().copied();
     if inode.absorb(report) {
+        history::mark_below(draft, name, old.is_some_and(|it| it.has_history), report.has_history)?;
         let rollup = &mut draft.header.directory.rollup;
         old.iter().for_each(|old| rollup.count_folder(old, u64::saturating_sub));
         rollup.count_folder(&report, u64::saturating_add);
         rollup.tag = rollup.tag.wrapping_add(report.tag).wrapping_sub(old.map_or(0, |it| it.tag));
         dentries::put(draft, name, Dentry { inode: Some(inode), intent: None });
     }
+    Ok(())
 }
 
 /// A deleted folder counts as history, and its own history still expires.

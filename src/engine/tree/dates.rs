@@ -180,19 +180,6 @@ fn may_have_grown(inode: &Inode) -> bool {
         && (is_appended || inode.date() == inode.created.div_euclid(1000))
 }
 
-/// Notes, once, when a store of format 1 began to keep date histories.
-pub(crate) async fn note_upgrade(committer: &Arc<Committer>, resolver: &Resolver) -> Result<()> {
-    if resolver.namespace().await?.dates_known_after.is_some() {
-        return Ok(());
-    }
-    let noted = committer.commit(NAMESPACE, Vec::new(), |draft| {
-        draft.idempotent();
-        draft.header.namespace.dates_known_after.get_or_insert(seconds(draft.now));
-        Ok(())
-    });
-    Ok(noted.await?)
-}
-
 /// Comes before any inode gets a modification time from a client.
 pub(crate) async fn note_if_ahead(
     committer: &Arc<Committer>,

@@ -3,9 +3,12 @@
 use super::{history, resources};
 use crate::{
     Result,
-    api::ChangeKind,
+    api::{ChangeKind, Scope},
     engine::commit::{Abort, Draft},
-    format::{Dentry, Disposal, FollowUp, Inode, Intent, QueuedAppender, is_upload_directory},
+    format::{
+        Dentry, Disposal, FollowUp, Inode, Intent, LivesOn, NAMESPACE, QueuedAppender,
+        is_upload_directory,
+    },
     store::{Key, Section},
 };
 
@@ -47,7 +50,10 @@ pub(crate) fn replace(
     mut new: Option<Inode>,
     disposal: Disposal,
 ) -> Result<(), Abort> {
-    announce(draft, old.as_ref(), new.as_ref(), disposal);
+    announce(draft, old.as_ref(), new.as_ref(), &disposal);
+    stamp(draft, name, old.as_ref(), new.as_mut(), &disposal);
+    let has_history = |inode: &Option<Inode>| inode.as_ref().is_some_and(Inode::has_history);
+    history::mark_below(draft, name, has_history(&old), has_history(&new))?;
     let id = |inode: &Option<Inode>| inode.as_ref().map(|inode| inode.id);
     if id(&old) != id(&new) {
         if !draft.is_detached() {
@@ -68,22 +74,65 @@ pub(crate) fn replace(
     }
     header.count_replacement(old.as_ref(), new.as_ref());
     put(draft, name, Dentry { inode: new, intent: None });
-    match (old, disposal) {
-        (Some(old), Disposal::Leaves) => resources::drop_inline_of(draft, &old),
-        (Some(old), Disposal::Replaced(keep)) => history::add(draft, name, old, keep, false)?,
-        (Some(old), Disposal::Deleted(keep)) => history::add(draft, name, old, keep, true)?,
-        (old, Disposal::Purged) => {
-            old.iter().for_each(|old| resources::release(draft, old.resource()));
-            history::set_aside_if_damaged(draft, name)?;
-            history::drop_versions(draft, name, |_| true)?;
-            draft.end_downloads();
-        }
-        (None, _) | (_, Disposal::Stays) => {}
-    }
-    Ok(())
+    dispose(draft, name, old, disposal)
 }
 
-fn announce(draft: &mut Draft, old: Option<&Inode>, new: Option<&Inode>, disposal: Disposal) {
+fn dispose(
+    draft: &mut Draft,
+    name: &str,
+    old: Option<Inode>,
+    disposal: Disposal,
+) -> Result<(), Abort> {
+    let (retention, deleted, lives_on) = match disposal {
+        Disposal::Stays => return Ok(()),
+        Disposal::Leaves => {
+            old.iter().for_each(|old| resources::drop_inline_of(draft, old));
+            return Ok(());
+        }
+        Disposal::Purged => return purge(draft, name, old, &Scope::default()),
+        Disposal::PurgedWithin(scope) => return purge(draft, name, old, &scope),
+        Disposal::Replaced(retention) => (retention, false, None),
+        Disposal::Deleted(retention) => (retention, true, None),
+        Disposal::Moved(retention, to) => (retention, false, Some(LivesOn::Moved(to))),
+        Disposal::Amended(retention) => (retention, false, Some(LivesOn::Amended)),
+    };
+    old.map_or(Ok(()), |old| history::add(draft, name, old, retention, deleted, lives_on))
+}
+
+fn purge(draft: &mut Draft, name: &str, old: Option<Inode>, scope: &Scope) -> Result<(), Abort> {
+    if let Some(old) = old {
+        resources::release(draft, old.resource());
+        if let Some(previous) = old.previous {
+            draft.follow_up(FollowUp::PurgePrevious(*previous, scope.clone()));
+        }
+    }
+    history::purge(draft, name, scope, &[], |_| true).map(drop)
+}
+
+/// Begins the span of `new`, unless it goes on with that of `old`.
+fn stamp(
+    draft: &mut Draft,
+    name: &str,
+    old: Option<&Inode>,
+    new: Option<&mut Inode>,
+    disposal: &Disposal,
+) {
+    draft.advance_clock();
+    // The root has always been there.
+    let Some(new) = new.filter(|_| draft.partition != NAMESPACE) else { return };
+    let is_unchanged = new.is_directory() || matches!(disposal, Disposal::Stays | Disposal::Leaves);
+    new.since =
+        old.filter(|old| old.id == new.id && is_unchanged).map_or(draft.stamp, |old| old.since);
+    let to = new.lineage();
+    if let Some(previous) = new.previous.as_mut().filter(|it| it.left.is_none()) {
+        previous.left = Some(draft.stamp.time);
+        if new.is_linked {
+            draft.follow_up(FollowUp::Relink { from: previous.lineage, to, name: name.to_owned() });
+        }
+    }
+}
+
+fn announce(draft: &mut Draft, old: Option<&Inode>, new: Option<&Inode>, disposal: &Disposal) {
     let mut tell = |inode: &Inode, of_folder| {
         draft
             .announce(&inode.name, if inode.is_directory() { of_folder } else { ChangeKind::File });
@@ -91,7 +140,9 @@ fn announce(draft: &mut Draft, old: Option<&Inode>, new: Option<&Inode>, disposa
     match (old, new, disposal) {
         (Some(old), Some(new), Disposal::Stays) if old.locks != new.locks => {}
         // Amended in place, or made empty.
-        (old, Some(new), Disposal::Stays) if old.is_some() || !new.prebuilt => {
+        (old, Some(new), Disposal::Stays | Disposal::Amended(_))
+            if old.is_some() || !new.prebuilt =>
+        {
             tell(new, ChangeKind::Folder);
         }
         _ => {

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     Result,
+    api::Scope,
     engine::commit::{Abort, Committer, Draft},
     format::Seal,
     store::{Key, ReadLevel, Section},
@@ -80,17 +81,31 @@ fn enter(draft: &mut Draft, dir: &Arc<ResolvedDir>) -> Result<(), Abort> {
     }
 }
 
-/// Seals a directory for good, and has a sweeper purge it.
+/// Sees that a directory exists and knows its place, for whatever leads to it by its id.
+pub(crate) async fn touch(committer: &Arc<Committer>, dir: &Arc<ResolvedDir>) -> Result<(), Abort> {
+    let idle = |draft: &mut Draft| {
+        draft.idempotent();
+        Ok(())
+    };
+    directory(committer, dir, Vec::new(), idle).await
+}
+
+/// Seals a directory for good, and has a sweeper purge it. A user's purge has a scope.
 pub(crate) async fn schedule_purge(
     committer: &Arc<Committer>,
     directory: Uuid,
-    ends_downloads: bool,
+    scope: Option<Scope>,
 ) -> Result<()> {
     let sealed = committer.seed_and_commit(directory, move |draft| {
         draft.idempotent();
         if !draft.header.is_purging() {
-            draft.header.directory.seal =
-                Some(Seal::Purging { section: Section::Entries, after: None, ends_downloads });
+            let (ends_downloads, scope) = (scope.is_some(), scope.clone().unwrap_or_default());
+            draft.header.directory.seal = Some(Seal::Purging {
+                section: Section::Entries,
+                after: None,
+                ends_downloads,
+                scope,
+            });
         }
         draft.visit_by(draft.now);
         Ok(())

@@ -33,6 +33,7 @@ pub(crate) fn new(
         changed: now.cast_unsigned(),
         report: content.is_none().then(Box::default),
         content,
+        modified_by: conditions.actor.name.clone(),
         owner: conditions.actor.owner.clone(),
         group: conditions.actor.group.clone(),
         ..Inode::default()
@@ -62,6 +63,9 @@ pub(crate) fn duplicate(env: &dyn Env, original: Inode, conditions: &Conditions)
         added_by: None,
         locks: Vec::new(),
         prebuilt: false,
+        previous: None,
+        is_linked: false,
+        modified_by: conditions.actor.name.clone().or(original.modified_by),
         ..original
     }
 }
@@ -95,13 +99,16 @@ pub(crate) fn to_entry(path: Path, inode: Inode, locks: Vec<Lock>) -> Entry {
         modified: from_unix_millis(inode.modified),
         created: from_unix_millis(inode.created),
         etag: inode.etag(),
-        stem: inode.stem.unwrap_or(inode.etag),
+        stem: inode.stem(),
         tree: inode.tree(),
         rules: inode.rules().into(),
         is_first: false,
         is_past: false,
+        exact: true,
+        place: None,
         lineage: inode.lineage(),
         added_by: inode.added_by,
+        modified_by: inode.modified_by,
         read_only: false,
         owner: inode.owner,
         group: inode.group,

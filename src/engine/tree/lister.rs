@@ -230,7 +230,7 @@ pub(crate) fn with_name(key: &str, inode: Option<Inode>) -> Result<(Name, Inode)
 }
 
 /// Uses the directory's index of names if it has one, so that removed rows cost no time.
-async fn scan_dentries(store: &RetryingStore, scan: Scan) -> Result<ScanPage> {
+pub(crate) async fn scan_dentries(store: &RetryingStore, scan: Scan) -> Result<ScanPage> {
     let Some(names) = indexed_names(store, scan.partition).await? else {
         return store.scan(scan).await;
     };

@@ -13,7 +13,7 @@ use crate::{
     api::{Lock, Name},
     engine::commit::PathHint,
     env::Millis,
-    format::{Backref, Inode, NAMESPACE, Namespace},
+    format::{Backref, DentryRef, Inode, NAMESPACE, Namespace},
 };
 
 /// A directory, and the way to it. It is valid until the namespace invalidates one of `chain`.
@@ -30,6 +30,8 @@ pub(crate) struct ResolvedDir {
     pub rules: InheritedRules,
     /// Whether another folder has had its path, or that of one above it.
     pub follows_another: bool,
+    /// Since when it has had this path.
+    pub arrived: Millis,
     /// The last epoch at which it was known to be valid.
     pub(super) epoch: AtomicU64,
     /// That of its partition, when a name was last looked up there.
@@ -93,6 +95,10 @@ impl Location {
     /// The name of its dentry's row.
     pub fn name(&self) -> &str {
         self.path.key()
+    }
+
+    pub fn dentry_ref(&self) -> DentryRef {
+        DentryRef { directory: self.dir.id, name: self.name().to_owned() }
     }
 
     /// Those in force here.

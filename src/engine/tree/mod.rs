@@ -17,7 +17,8 @@ pub(super) mod rules;
 
 pub(super) use self::{
     lister::{
-        CachedPage, LEAN_PAGE, ListedInode, Lister, PAGE, PAGE_ROOM, Page, PageCursor, with_name,
+        CachedPage, LEAN_PAGE, ListedInode, Lister, PAGE, PAGE_ROOM, Page, PageCursor,
+        scan_dentries, with_name,
     },
     location::{Location, Placed, ResolvedDir},
     outlines::Outlines,

@@ -4,7 +4,7 @@ use std::{
     collections::HashSet,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
 };
 
@@ -37,6 +37,8 @@ const MAX_WALKS: usize = 100;
 
 pub(crate) struct Resolver {
     pub reader: Arc<PartitionReader>,
+    /// This process fills the store from a backup, so it may use it meanwhile.
+    pub is_restorer: AtomicBool,
     env: Arc<dyn Env>,
     /// Its header as last read, and what that says.
     namespace: RwLock<Option<(Bytes, Arc<Namespace>)>>,
@@ -58,6 +60,7 @@ impl Resolver {
     pub fn new(reader: Arc<PartitionReader>, env: Arc<dyn Env>) -> Self {
         Self {
             reader,
+            is_restorer: AtomicBool::new(false),
             env,
             namespace: RwLock::default(),
             directories: weighted_cache(8192, DIRECTORY_CACHE_BYTES, |_, dir| dir.weight()),
@@ -161,6 +164,17 @@ impl Resolver {
         }
     }
 
+    /// The same for a directory in the trash.
+    pub async fn require_kept(&self, path: &Path, directory: Uuid) -> Result<()> {
+        match self.reader.header(directory).await? {
+            Some(header) if header.is_purging() => Err(Error::new(
+                ErrorKind::Conflict,
+                format!("{path} was purged while it was being read"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
     /// The two reads need no order: the directory and its way were both seen before they began.
     async fn lookup_cached(&self, path: &Path) -> Result<Option<Found>> {
         let may_hold =
@@ -250,6 +264,8 @@ impl Resolver {
                 // reader's reach. Any other folder has no partition until its dentry is settled.
                 self.reader.store.read(at.dir.id, &[], ReadLevel::Serial).await?;
             }
+            // No change in a folder may come before the folder's arrival.
+            self.reader.clock.after(inode.since, self.now());
             let spelled = Name::new(&inode.name).map(|name| at.dir.path.child(name));
             let spelled = spelled.unwrap_or_else(|_| at.path.clone());
             dir = Arc::new(ResolvedDir {
@@ -259,6 +275,7 @@ impl Resolver {
                 state_tag: AtomicU64::default(),
                 locks: at.locks(Some(&inode), self.now()),
                 rules: at.dir.rules.inside(&inode, &spelled),
+                arrived: at.dir.arrived.max(inode.since.time),
                 follows_another: at.dir.follows_another || inode.follows_a_folder(),
                 backref: Some(Backref { parent: at.dir.id, name: inode.name, epoch: 0 }),
                 path: spelled,
@@ -278,7 +295,10 @@ impl Resolver {
         }
         let namespace = Arc::new(decode::<Header>(&header)?.namespace);
         // A copy may have begun or ended since this server opened the store.
-        namespace.require_in_service()?;
+        if namespace.restoring.is_none() || !self.is_restorer.load(Ordering::Relaxed) {
+            namespace.require_in_service()?;
+        }
+        self.reader.clock.note_namespace(&namespace);
         *self.namespace.write() = Some((header, namespace.clone()));
         Ok(namespace)
     }
@@ -297,7 +317,14 @@ impl Resolver {
     ) -> Result<Option<Inode>> {
         while let Some(intent) = dentry.intent {
             match self.read_claim(intent.claim_ref).await?.map(|claim| claim.state) {
-                Some(ClaimState::Decided { .. }) => return Ok(intent.then),
+                Some(ClaimState::Decided { stamp, .. }) => {
+                    let is_same =
+                        |then: &Inode| dentry.inode.as_ref().is_some_and(|it| it.id == then.id);
+                    let stamped = |then: Inode| {
+                        if is_same(&then) { then } else { Inode { since: stamp, ..then } }
+                    };
+                    return Ok(intent.then.map(stamped));
+                }
                 Some(ClaimState::Open | ClaimState::Revoked) => break,
                 None => {}
             }

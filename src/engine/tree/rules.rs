@@ -54,8 +54,8 @@ impl InheritedRules {
         Self { expiry: inner.or(outer), keep: own.keep.or(self.keep), ..rules }
     }
 
-    pub fn retention(&self, usual: Retention) -> Retention {
-        Retention { span: self.keep.unwrap_or(usual.span), ..usual }
+    pub fn retention(&self, usual: &Retention) -> Retention {
+        Retention { span: self.keep.unwrap_or(usual.span), ..usual.clone() }
     }
 }
 

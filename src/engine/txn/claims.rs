@@ -174,7 +174,7 @@ pub(crate) async fn conclude(
             let revoke = |reference| references::revoke(committer, reference);
             stream::iter(taken).map(Ok).try_for_each_concurrent(8, revoke).await?;
         }
-        Purpose::Tree => edit::schedule_purge(committer, claim_ref.id, false).await?,
+        Purpose::Tree => edit::schedule_purge(committer, claim_ref.id, None).await?,
         Purpose::Txn(txn) => intents::finish_txn(committer, claim_ref, &txn, claim.state).await?,
     }
     remove(committer, claim_ref).await?;
@@ -212,7 +212,7 @@ pub(crate) async fn apply_decided_in(committer: &Arc<Committer>, directory: Uuid
     while let Some((claim_ref, claim)) = claims.try_next().await? {
         let Purpose::Txn(txn) = claim.purpose else { continue };
         for (_, name) in txn.intents.iter().filter(|(at, _)| *at == directory) {
-            intents::resolve(committer, directory, name, claim_ref, true).await?;
+            intents::resolve(committer, directory, name, claim_ref, claim.state).await?;
         }
     }
     Ok(())

@@ -79,13 +79,13 @@ impl<'a> Conflicts<'a> {
         name: &str,
         claim_ref: ClaimRef,
     ) -> Result<()> {
-        let decided = self.await_decision(claim_ref).await?;
-        intents::resolve(self.committer, directory, name, claim_ref, decided).await
+        let state = self.await_decision(claim_ref).await?;
+        intents::resolve(self.committer, directory, name, claim_ref, state).await
     }
 
     /// Waits until a claim is no longer open, revoking it if its owner seems to have gone.
-    /// `false` also for a claim that is gone, since then none of its intents is left to apply.
-    async fn await_decision(&self, claim_ref: ClaimRef) -> Result<bool> {
+    /// A claim that is gone counts as revoked, since then none of its intents is left to apply.
+    async fn await_decision(&self, claim_ref: ClaimRef) -> Result<ClaimState> {
         let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
         let mut claim = self.resolver.read_claim(claim_ref).await?;
         while let Some(open) = claim.as_ref().filter(|claim| claim.state == ClaimState::Open) {
@@ -99,6 +99,6 @@ impl<'a> Conflicts<'a> {
                 self.resolver.read_claim(claim_ref).await?
             };
         }
-        Ok(claim.is_some_and(|claim| matches!(claim.state, ClaimState::Decided { .. })))
+        Ok(claim.map_or(ClaimState::Revoked, |claim| claim.state))
     }
 }

@@ -14,7 +14,7 @@ use crate::{
             resources,
         },
     },
-    format::{Backref, ClaimRef, ClaimState, Dentry, Seal, Txn},
+    format::{Backref, ClaimRef, ClaimState, Dentry, FormerPlace, Seal, Txn},
 };
 
 pub(super) async fn finish_txn(
@@ -23,8 +23,7 @@ pub(super) async fn finish_txn(
     txn: &Txn,
     state: ClaimState,
 ) -> Result<()> {
-    let decided = matches!(state, ClaimState::Decided { .. });
-    let intents = resolve_all(committer, claim_ref, txn, decided);
+    let intents = resolve_all(committer, claim_ref, txn, state);
     try_join(intents, update_headers(committer, claim_ref, txn, state)).await.map(drop)
 }
 
@@ -32,10 +31,10 @@ pub(super) async fn resolve_all(
     committer: &Arc<Committer>,
     claim_ref: ClaimRef,
     txn: &Txn,
-    decided: bool,
+    state: ClaimState,
 ) -> Result<()> {
     let all = txn.intents.iter();
-    let all = all.map(|(directory, name)| resolve(committer, *directory, name, claim_ref, decided));
+    let all = all.map(|(directory, name)| resolve(committer, *directory, name, claim_ref, state));
     try_join_all(all).await.map(drop)
 }
 
@@ -45,7 +44,7 @@ pub(crate) async fn resolve(
     directory: Uuid,
     name: &str,
     claim_ref: ClaimRef,
-    decided: bool,
+    state: ClaimState,
 ) -> Result<()> {
     let name = name.to_owned();
     let outcome = committer.commit(directory, name_keys(&name).into(), move |draft| {
@@ -54,7 +53,8 @@ pub(crate) async fn resolve(
         let Some(intent) = intent.filter(|it| it.claim_ref == claim_ref) else { return Ok(()) };
         let intents = &mut draft.header.directory.intents;
         *intents = intents.saturating_sub(1);
-        if decided {
+        if let ClaimState::Decided { stamp, .. } = state {
+            draft.stamp = stamp;
             return dentries::replace(draft, &name, inode, intent.then, intent.disposal);
         }
         match &intent.then {
@@ -75,9 +75,10 @@ pub(super) async fn update_headers(
     state: ClaimState,
 ) -> Result<()> {
     match (state, &txn.moved, txn.sealed) {
-        (ClaimState::Decided { epoch }, Some((directory, parent, name)), _) => {
+        (ClaimState::Decided { epoch, stamp }, Some((directory, parent, name)), _) => {
             let backref = Backref { parent: *parent, name: name.clone(), epoch };
-            update_backref(committer, *directory, backref).await
+            let former = txn.moved_from.clone().map(|place| FormerPlace { until: stamp, ..place });
+            update_backref(committer, *directory, backref, former).await
         }
         (ClaimState::Revoked, _, Some(directory)) => {
             unseal(committer, directory, claim_ref.id).await
@@ -99,10 +100,12 @@ async fn update_backref(
     committer: &Arc<Committer>,
     directory: Uuid,
     backref: Backref,
+    former: Option<FormerPlace>,
 ) -> Result<()> {
     let outcome = committer.commit_unless_erased(directory, move |draft| {
         draft.idempotent();
         draft.skip_fsync();
+        former.iter().for_each(|place| draft.header.directory.add_former_place(place.clone()));
         let recorded = &mut draft.header.directory.backref;
         if recorded.as_ref().is_none_or(|recorded| recorded.epoch < backref.epoch) {
             *recorded = Some(backref.clone());

@@ -28,8 +28,8 @@ pub(crate) struct Transactions {
     tree_txns: Semaphore,
 }
 
-/// The outcome of a transaction, with the epoch at which it was decided.
-pub(crate) struct Decided<T>(pub T, pub u64);
+/// The outcome of a transaction, with its claim's state.
+pub(crate) struct Decided<T>(pub T, pub ClaimState);
 
 /// A transaction that may write intents at these names.
 pub(crate) fn txn_on(names: &[&Location]) -> Txn {
@@ -39,13 +39,15 @@ pub(crate) fn txn_on(names: &[&Location]) -> Txn {
     }
 }
 
-/// The one moment at which a transaction happens. Returns its epoch.
-pub(crate) fn decide(draft: &mut Draft, claim_ref: ClaimRef) -> Result<u64, Abort> {
-    let epoch = draft.header.namespace.epoch;
+/// The one moment at which a transaction happens. This process wrote its intents, so its stamp
+/// follows all that came before them.
+pub(crate) fn decide(draft: &mut Draft, claim_ref: ClaimRef) -> Result<ClaimState, Abort> {
+    let state = ClaimState::Decided { epoch: draft.header.namespace.epoch, stamp: draft.stamp };
     match draft.get::<Claim>(&claim_ref.key())? {
         Some(claim) if claim.state == ClaimState::Open || !Safeguard::Fence.is_on(draft.env) => {
-            draft.put(claim_ref.key(), &Claim { state: ClaimState::Decided { epoch }, ..claim });
-            Ok(epoch)
+            draft.put(claim_ref.key(), &Claim { state, ..claim });
+            draft.advance_clock();
+            Ok(state)
         }
         _ => Err(Abort::Outdated),
     }
@@ -66,12 +68,11 @@ impl Transactions {
         let claim = claims::open(&self.committer, decider, Purpose::Txn(txn.clone())).await?;
         let claim_ref = claim.claim_ref;
         match steps(claim_ref).await {
-            Ok(Decided(value, epoch)) => {
+            Ok(Decided(value, state)) => {
                 // The change has happened. Should this fail, dropping the claim tries again.
-                if intents::resolve_all(&self.committer, claim_ref, &txn, true).await.is_ok() {
+                if intents::resolve_all(&self.committer, claim_ref, &txn, state).await.is_ok() {
                     claim.disarm();
-                    let (committer, state) =
-                        (self.committer.clone(), ClaimState::Decided { epoch });
+                    let committer = self.committer.clone();
                     self.committer.in_background(async move {
                         intents::update_headers(&committer, claim_ref, &txn, state).await?;
                         claims::remove(&committer, claim_ref).await
@@ -105,7 +106,7 @@ impl Transactions {
             let value = write_intents(claim_ref).await?;
             for _ in 0..MAX_RESOLVES {
                 match self.decide_on_tree(claim_ref, parents.clone(), folders.clone()).await? {
-                    Some(epoch) => return Ok(Decided(value, epoch)),
+                    Some(state) => return Ok(Decided(value, state)),
                     None => Box::pin(self.resolve_again(&mut parents)).await?,
                 }
             }
@@ -120,7 +121,7 @@ impl Transactions {
         claim_ref: ClaimRef,
         parents: Vec<Arc<ResolvedDir>>,
         folders: Vec<Uuid>,
-    ) -> Result<Option<u64>, Abort> {
+    ) -> Result<Option<ClaimState>, Abort> {
         let decision = self.committer.commit(NAMESPACE, vec![claim_ref.key()], move |draft| {
             let namespace = &mut draft.header.namespace;
             if !parents.iter().all(|dir| dir.is_current(namespace))

@@ -34,13 +34,13 @@ pub(crate) use self::{
     media::content_type,
     problem::{HttpResult, Problem},
     query::{Query, require_utf8},
-    search::{Accents, search},
+    search::{Accents, search, search_trash},
     unsupported::{declares_encoding, refuse_unsupported_headers},
 };
 pub(crate) use crate::api::percent_encode;
 use crate::{
-    Conditions, Entry, ErrorKind, Path, Tags,
-    api::{Service, StateList},
+    Conditions, Entry, ErrorKind, OpenOptions, Path, Tags,
+    api::{Service, StateList, time::parse_rfc3339},
     auth::Caller,
 };
 
@@ -96,6 +96,28 @@ impl FileRequest {
     /// The date in a condition. RFC 9110 has an invalid one ignored.
     pub(crate) fn date(&self, name: HeaderName) -> Result<Option<SystemTime>, Problem> {
         Ok(self.header(name)?.and_then(dates::parse))
+    }
+
+    /// The time in an option.
+    pub(crate) fn time(&self, option: &str) -> Result<Option<SystemTime>, Problem> {
+        let parse = |text: &str| {
+            // An offset's plus that was not escaped has become a space.
+            let time = parse_rfc3339(text).or_else(|| parse_rfc3339(&text.replace(' ', "+")));
+            time.ok_or_else(|| {
+                Problem::bad_request(format!(
+                    "?{option} is {text:?}; use a time such as 2030-03-05T08:00:00Z"
+                ))
+            })
+        };
+        self.query.value(option)?.map(parse).transpose()
+    }
+
+    /// Which state of the path a read asks for.
+    pub(crate) fn state(&self) -> Result<OpenOptions, Problem> {
+        Ok(OpenOptions {
+            version: self.query.value("version")?.map(str::to_owned),
+            at: self.time("at")?,
+        })
     }
 
     /// What the request's headers say must hold of `path`.

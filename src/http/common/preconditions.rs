@@ -6,7 +6,7 @@ use axum::http::{HeaderMap, HeaderValue, Method, header};
 
 use super::{FileRequest, Problem, dates, tags};
 use crate::{
-    Conditions, Entry, Error, ErrorKind, OpenOptions,
+    Conditions, Entry, Error, ErrorKind,
     api::{StateList, StateToken, Validator, time::unix_seconds},
 };
 
@@ -41,8 +41,7 @@ impl FileRequest {
         if !response.contains_key(header::ETAG)
             && (has(header::IF_MATCH) || has(header::IF_UNMODIFIED_SINCE))
         {
-            let version = self.query.value("version")?.map(str::to_owned);
-            let file = self.files.open(&self.path, OpenOptions { version }).await?;
+            let file = self.files.open(&self.path, self.state()?).await?;
             Box::pin(self.require_unchanged(&file.entry)).await?;
         }
         Ok(())

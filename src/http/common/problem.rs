@@ -101,6 +101,7 @@ fn classify(kind: ErrorKind) -> (StatusCode, &'static str) {
         ErrorKind::InvalidInput => (StatusCode::BAD_REQUEST, "invalid_input"),
         ErrorKind::DigestMismatch => (StatusCode::BAD_REQUEST, "digest_mismatch"),
         ErrorKind::CursorExpired => (StatusCode::GONE, "cursor_expired"),
+        ErrorKind::HistoryExpired => (StatusCode::GONE, "history_expired"),
         ErrorKind::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
         ErrorKind::TooMany => (StatusCode::TOO_MANY_REQUESTS, "too_many"),
         ErrorKind::StorageFull => (StatusCode::INSUFFICIENT_STORAGE, "storage_full"),

@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use caseless::Caseless;
-use futures_util::TryStreamExt;
+use futures_util::{TryStreamExt, stream::BoxStream};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::{
-    Entry, Error, FileService, ListOptions, OpenOptions, Path, Result,
+    Entry, Error, FileService, ListOptions, OpenOptions, Path, Result, Version,
     api::limits::MAX_NAME_BYTES,
     memory::{self, LISTING_BYTES},
 };
@@ -20,12 +20,11 @@ const MAX_EXAMINED: usize = 10_000;
 const MAX_TIME: Duration = Duration::from_secs(1);
 
 /// One page of a search. It can be empty, and yet not be the last.
-#[derive(Debug, Default)]
-pub(crate) struct Found {
+pub(crate) struct Found<T = Entry, Last = Path> {
     /// In the order of a recursive listing.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<T>,
     /// The `after` of the next page, unless this is the last.
-    pub next: Option<Path>,
+    pub next: Option<Last>,
 }
 
 /// Up to `limit` entries below `folder` whose names hold `text`, whatever their case and spelling.
@@ -36,20 +35,42 @@ pub(crate) async fn search(
     after: Option<Path>,
     limit: usize,
 ) -> Result<Found> {
+    // A listing alone would pass off a file, or a folder that is only for uploads, as empty.
+    files.open(folder, OpenOptions::default()).await?.entry.require_directory()?;
+    let options = ListOptions { after, recursive: true, ..ListOptions::default() };
+    let entries = files.list(folder, options).await?.entries;
+    let found = matching(entries, |entry| entry, (text, accents), limit).await?;
+    Ok(Found { entries: found.entries, next: found.next.map(|last| last.path) })
+}
+
+/// The same of the trash, with all that deleted folders hold.
+pub(crate) async fn search_trash(
+    files: &dyn FileService,
+    folder: &Path,
+    wanted: (&str, Accents),
+    cursor: ListOptions,
+    limit: usize,
+) -> Result<Found<Version, Version>> {
+    let options = ListOptions { recursive: true, opens_folders: true, ..cursor };
+    matching(files.deleted(folder, options).await?, |version| &version.entry, wanted, limit).await
+}
+
+async fn matching<T: Clone>(
+    mut items: BoxStream<'static, Result<T>>,
+    entry_of: fn(&T) -> &Entry,
+    (text, accents): (&str, Accents),
+    limit: usize,
+) -> Result<Found<T, T>> {
     if text.is_empty() || text.len() > MAX_NAME_BYTES {
         return Err(Error::invalid(format!(
             "a search takes a part of a name, of 1 to {MAX_NAME_BYTES} bytes"
         )));
     }
-    // A listing alone would pass off a file, or a folder that is only for uploads, as empty.
-    files.open(folder, OpenOptions::default()).await?.entry.require_directory()?;
-    let options = ListOptions { after, recursive: true, size_hint: None };
-    let mut entries = files.list(folder, options).await?.entries;
-
     let (wanted, limit, started) =
         (accents.fold(text), limit.clamp(1, MAX_MATCHES), Instant::now());
-    let (mut found, mut examined, mut bytes) = (Found::default(), 0, 0);
-    while let Some(entry) = entries.try_next().await? {
+    let (mut found, mut examined, mut bytes) = (Found { entries: Vec::new(), next: None }, 0, 0);
+    while let Some(item) = items.try_next().await? {
+        let entry = entry_of(&item);
         // It may be a folder with matches in it.
         let matches = entry.damaged || accents.fold(entry.path.name()).contains(&wanted);
         let spent = examined == MAX_EXAMINED || examined > 0 && started.elapsed() > MAX_TIME;
@@ -59,8 +80,8 @@ pub(crate) async fn search(
         }
         examined += 1;
         bytes += if matches { entry.weight() } else { 0 };
-        found.next = Some(entry.path.clone());
-        found.entries.extend(matches.then_some(entry));
+        found.entries.extend(matches.then(|| item.clone()));
+        found.next = Some(item);
     }
     Ok(Found { next: None, ..found })
 }

@@ -12,6 +12,8 @@ pub(crate) fn refuse_unsupported_headers(request: &Parts, is_tus: bool) -> Resul
     let method = &request.method;
     let writes = !is_read(method);
     let has_content = matches!(*method, Method::PUT | Method::POST | Method::PATCH);
+    let mut options = request.uri.query().unwrap_or_default().split('&');
+    let is_restore = method == Method::POST && options.any(|it| it.starts_with("restore="));
     for (name, value) in &request.headers {
         let is = |text: &str| value.as_bytes().eq_ignore_ascii_case(text.as_bytes());
         let problem = |status, advice: &str| {
@@ -45,8 +47,8 @@ pub(crate) fn refuse_unsupported_headers(request: &Parts, is_tus: bool) -> Resul
             "upload-complete" if !is("?1") => USE_TUS,
             "upload-incomplete" if !is("?0") => USE_TUS,
             "upload-concat" => "uploads cannot be joined; send the file as one upload",
-            "destination" if !matches!(method.as_str(), "MOVE" | "COPY") => {
-                "only MOVE and COPY take that"
+            "destination" if !matches!(method.as_str(), "MOVE" | "COPY") && !is_restore => {
+                "only MOVE, COPY and ?restore take that"
             }
             // Such a PUT has no body, and would empty the file.
             "x-amz-copy-source" | "x-goog-copy-source" | "x-ms-copy-source" | "x-copy-from" => {

@@ -9,9 +9,12 @@ use axum::{
 use serde::{Serialize, Serializer};
 use uuid::Uuid;
 
-use super::rules::RulesJson;
+use super::{
+    cursors::{cursor, trash_cursor},
+    rules::RulesJson,
+};
 use crate::{
-    Entry, Path, Summary, Tree, Version,
+    Entry, Path, Reason, Summary, Tree, Version,
     api::{Removal, time::rfc3339},
     http::common::{content_type, tags},
 };
@@ -31,6 +34,7 @@ struct EntryJson<'a> {
     content_type: Option<&'a str>,
     etag: String,
     sha256: Option<String>,
+    modified_by: Option<&'a str>,
     attributes: &'a BTreeMap<String, String>,
     /// A file has neither of these two.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,6 +43,8 @@ struct EntryJson<'a> {
     rules: Option<RulesJson>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     damaged: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exact: Option<bool>,
 }
 
 #[derive(Serialize)]
@@ -46,6 +52,10 @@ struct VersionJson<'a, E> {
     version: &'a str,
     retired: JsonTime,
     expires: JsonTime,
+    retired_by: Option<&'a str>,
+    reason: Reason,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    place: Option<&'a Path>,
     #[serde(flatten)]
     entry: E,
 }
@@ -60,13 +70,14 @@ impl Serialize for JsonTime {
 
 /// What a listing can hold.
 pub(super) trait ListItem {
-    fn path(&self) -> &Path;
+    /// Leads to what follows it in a listing of `folder`.
+    fn cursor(&self, folder: &Path) -> String;
     fn json(&self) -> impl Serialize;
 }
 
 impl ListItem for Entry {
-    fn path(&self) -> &Path {
-        &self.path
+    fn cursor(&self, folder: &Path) -> String {
+        cursor(folder, &self.path)
     }
 
     fn json(&self) -> impl Serialize {
@@ -88,13 +99,15 @@ impl ListItem for Entry {
             tree: self.directory.then_some(self.tree),
             rules: self.directory.then(|| self.rules.into()),
             damaged: self.damaged,
+            exact: (!self.exact).then_some(false),
+            modified_by: self.modified_by.as_deref(),
         }
     }
 }
 
 impl ListItem for Version {
-    fn path(&self) -> &Path {
-        &self.entry.path
+    fn cursor(&self, folder: &Path) -> String {
+        trash_cursor(folder, self)
     }
 
     fn json(&self) -> impl Serialize {
@@ -102,6 +115,9 @@ impl ListItem for Version {
             version: &self.id,
             retired: JsonTime(self.retired),
             expires: JsonTime(self.expires),
+            retired_by: self.retired_by.as_deref(),
+            reason: self.reason,
+            place: self.entry.place.as_ref(),
             entry: self.entry.json(),
         }
     }

@@ -1,7 +1,9 @@
 //! The REST routes, and the verbs that they share with WebDAV.
 
 mod archive;
+pub(crate) mod backups;
 mod changes;
+mod cursors;
 mod download;
 mod json;
 mod listing;
@@ -9,6 +11,7 @@ mod modified;
 mod patch;
 mod ranges;
 mod read;
+pub(crate) mod rewinds;
 mod rules;
 pub(crate) mod shares;
 mod tree;
@@ -16,13 +19,13 @@ mod write;
 
 use axum::{
     body::Body,
-    http::{StatusCode, header},
+    http::{HeaderValue, StatusCode, header},
     response::Response,
 };
 
 pub(crate) use self::{
     changes::changes,
-    listing::{cursor, parse_cursor},
+    cursors::{cursor, parse_cursor, resumed, trash_cursor},
     patch::patch,
     read::{allow_only, get},
     rules::in_units,
@@ -36,14 +39,25 @@ use crate::{
 
 pub(crate) async fn post(req: FileRequest, body: Body) -> HttpResult {
     req.query.refuse_unknown()?;
-    match (req.query.flag("append")?, req.query.value("restore")?, req.query.flag("zip")?) {
-        (true, None, false) => write::append(&req, body).await,
-        (false, Some(version), false) => tree::restore(&req, version, body).await,
-        (false, None, true) => archive::post(&req, body).await,
+    let query = &req.query;
+    match (query.flag("append")?, query.value("restore")?, query.flag("zip")?, req.time("rewind")?)
+    {
+        (true, None, false, None) => write::append(&req, body).await,
+        (false, Some(version), false, None) => tree::restore(&req, version, body).await,
+        (false, None, true, None) => archive::post(&req, body).await,
+        (false, None, false, Some(time)) => rewinds::start(&req, time, body).await,
         _ => Err(Problem::bad_request(
-            "POST takes one of ?append, ?restore=VERSION and ?zip; to upload a file, use PUT",
+            "POST takes one of ?append, ?restore=VERSION, ?rewind=TIME and ?zip; to upload a file, use PUT",
         )),
     }
+}
+
+/// Says so if an answer about the past is not exactly what was there.
+fn with_exactness(mut response: Response, entry: &Entry) -> Response {
+    if !entry.exact {
+        response.headers_mut().insert("x-cassdav-exact", HeaderValue::from_static("false"));
+    }
+    response
 }
 
 /// The answer to a write that made or replaced an entry.

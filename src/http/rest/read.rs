@@ -1,18 +1,20 @@
 //! GET and HEAD: which view of a path is asked for.
 
-use super::{archive, download, json, listing, rules};
+use super::{archive, download, json, listing, rules, with_exactness};
 use crate::{
     Error, ErrorKind, OpenOptions,
     http::common::{FileRequest, HttpResult, Problem},
 };
 
 /// Switches that say nothing when they are off.
-const SWITCHES: [&str; 10] = [
+const SWITCHES: [&str; 12] = [
     "stat",
     "summary",
     "rules",
     "space",
+    "timeline",
     "versions",
+    "predecessors",
     "deleted",
     "zip",
     "recursive",
@@ -31,51 +33,53 @@ pub(crate) fn allow_only(req: &FileRequest, view: &str, taken: &[&str]) -> Resul
 }
 
 pub(crate) async fn get(req: &FileRequest) -> HttpResult {
-    let version = req.query.value("version")?.map(str::to_owned);
+    let state = req.state()?;
     if let Some(view) = view(req)? {
-        return Box::pin(show(req, view, version)).await;
+        return Box::pin(show(req, view, state)).await;
     }
-    let is_past = version.is_some();
-    let file = req.files.open(&req.path, OpenOptions { version }).await?;
-    match (file.entry.directory, is_past) {
-        (false, _) => {
-            allow_only(req, "a file", &["version"]).map_err(|problem| {
+    let file = req.files.open(&req.path, state).await?;
+    match file.entry.directory {
+        false => {
+            allow_only(req, "a file", &["version", "at"]).map_err(|problem| {
                 let cause = format!("{} is not a folder; {}", req.path, problem.detail());
                 Problem::from(Error::new(ErrorKind::NotDirectory, cause))
                     .with_status(problem.status())
             })?;
-            download::respond(req, &file).await
+            Ok(with_exactness(download::respond(req, &file).await?, &file.entry))
         }
-        (true, false) => {
+        true => {
             // A form's upload leads here with `added`, whoever sent it.
-            allow_only(req, "a listing", &["recursive", "limit", "after", "added"])?;
+            allow_only(
+                req,
+                "a listing",
+                &["recursive", "limit", "after", "added", "version", "at"],
+            )?;
             Box::pin(listing::entries(req)).await
-        }
-        (true, true) => {
-            Err(Problem::bad_request("that version is a folder; restore it to see what it holds"))
         }
     }
 }
 
-async fn show(req: &FileRequest, view: View, version: Option<String>) -> HttpResult {
+async fn show(req: &FileRequest, view: View, state: OpenOptions) -> HttpResult {
     let (name, taken): (_, &[_]) = match view {
-        View::Stat => ("?stat", &["stat", "version"]),
+        View::Stat => ("?stat", &["stat", "version", "at"]),
         View::Summary => ("?summary", &["summary", "recursive"]),
         View::Rules => ("?rules", &["rules"]),
-        View::Versions => ("?versions", &["versions"]),
-        View::Deleted => ("?deleted", &["deleted", "limit", "after"]),
-        View::Zip => ("?zip", &["zip", "recursive", "name"]),
+        View::Versions => ("?versions", &["versions", "predecessors"]),
+        View::Deleted => ("?deleted", &["deleted", "limit", "after", "recursive", "find"]),
+        View::Zip => ("?zip", &["zip", "recursive", "name", "version", "at"]),
         View::Find => ("?find", &["find", "recursive", "limit", "after"]),
     };
     allow_only(req, name, taken)?;
-    if taken.contains(&"recursive") && req.query.switch("recursive")? == Some(false) {
+    let is_shallow = matches!(view, View::Deleted) && req.query.value("find")?.is_none();
+    if !is_shallow && taken.contains(&"recursive") && req.query.switch("recursive")? == Some(false)
+    {
         return Err(Problem::bad_request(format!("{name} is always ?recursive")));
     }
-    match (view, version) {
-        (View::Stat, None) => Ok(json::entry(&req.files.stat(&req.path).await?)),
-        (View::Stat, version) => {
-            Ok(json::entry(&req.files.open(&req.path, OpenOptions { version }).await?.entry))
+    match (view, state) {
+        (View::Stat, OpenOptions { version: None, at: None }) => {
+            Ok(json::entry(&req.files.stat(&req.path).await?))
         }
+        (View::Stat, state) => Ok(json::entry(&req.files.open(&req.path, state).await?.entry)),
         (View::Summary, _) => Ok(json::summary(req.files.summary(&req.path).await?)),
         (View::Rules, _) => {
             let rules = req.files.rules_in_force(&req.path).await?;
@@ -84,7 +88,7 @@ async fn show(req: &FileRequest, view: View, version: Option<String>) -> HttpRes
         }
         (View::Versions, _) => listing::versions(req).await,
         (View::Deleted, _) => listing::deleted(req).await,
-        (View::Zip, _) => archive::get(req).await,
+        (View::Zip, state) => archive::get(req, state).await,
         (View::Find, _) => listing::found(req).await,
     }
 }
@@ -109,7 +113,8 @@ fn view(req: &FileRequest) -> Result<Option<View>, Problem> {
         ("deleted", View::Deleted),
         ("zip", View::Zip),
     ];
-    let mut chosen = req.query.value("find")?.map(|_| ("find", View::Find));
+    let finds = req.query.value("find")?.is_some() && !req.query.flag("deleted")?;
+    let mut chosen = finds.then_some(("find", View::Find));
     for (name, view) in VIEWS {
         if req.query.flag(name)?
             && let Some((other, _)) = chosen.replace((name, view))

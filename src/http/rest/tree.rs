@@ -6,7 +6,7 @@ use axum::{
     response::IntoResponse,
 };
 
-use super::{modified, write_response};
+use super::{allow_only, modified, with_exactness, write_response};
 use crate::{
     DeleteOptions, ErrorKind, Path, TransferOptions, Written,
     http::common::{
@@ -20,7 +20,16 @@ pub(crate) async fn delete(req: FileRequest, body: Body) -> HttpResult {
     if req.depth()? == Some(Depth::One) {
         return Err(Problem::bad_request("DELETE takes Depth 0 or infinity"));
     }
+    if req.query.flag("deleted")? {
+        allow_only(&req, "emptying the trash", &["deleted", "recursive"])?;
+        if is_shallow(&req)? || req.query.switch("recursive")? == Some(false) {
+            return Err(Problem::bad_request("the trash is emptied at every depth"));
+        }
+        req.files.empty_trash(&req.path, req.conditions()?).await?;
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    }
     let options = DeleteOptions {
+        version: req.query.value("version")?.map(str::to_owned),
         conditions: req.conditions()?,
         only_if_empty: is_shallow(&req)? | (req.query.switch("recursive")? == Some(false)),
         purge: req.query.flag("purge")?,
@@ -41,15 +50,23 @@ pub(crate) async fn rename(req: FileRequest, body: Body) -> HttpResult {
 
 pub(crate) async fn copy(req: FileRequest, body: Body) -> HttpResult {
     let (to, options) = transfer(&req, body).await?;
-    let modified = options.modified;
-    let written = req.files.copy(&req.path, &to, options).await;
+    let (modified, at) = (options.modified, req.time("at")?);
+    let written = req.files.copy(&req.path, &to, TransferOptions { at, ..options }).await;
     Ok(modified::confirm(transfer_response(&req, written)?, modified))
 }
 
 pub(super) async fn restore(req: &FileRequest, version: &str, body: Body) -> HttpResult {
     refuse_body(req, body).await?;
-    let written = req.files.restore(&req.path, version, req.overwrite_conditions()?).await?;
-    Ok(write_response(&written.entry, written.created))
+    let (to, conditions) = (destination(req)?, req.overwrite_conditions()?);
+    let Written { entry, created } = match &to {
+        Some(to) => req.files.restore_to(&req.path, version, to, conditions).await?,
+        None => req.files.restore(&req.path, version, conditions).await?,
+    };
+    let mut response = write_response(&entry, created);
+    let location =
+        to.map(|_| (header::LOCATION, header_value(req.base.href(&entry.path, entry.directory))));
+    response.headers_mut().extend(location);
+    Ok(response)
 }
 
 /// WebDAV gives `Depth: 1` no meaning in a MOVE or a COPY. webdavclient3 sends it for a whole folder.
@@ -60,23 +77,28 @@ fn is_shallow(req: &FileRequest) -> Result<bool, Problem> {
 async fn transfer(req: &FileRequest, body: Body) -> Result<(Path, TransferOptions), Problem> {
     req.query.refuse_unknown()?;
     refuse_body(req, body).await?;
-    let destination = req.header("destination")?.ok_or_else(|| {
+    let to = destination(req)?.ok_or_else(|| {
         Problem::bad_request("the header Destination is missing; give it a URL or a path")
-    })?;
-    let to = req.base.resolve(destination).map_err(|bad| bad.with_hint("see Destination"))?;
-    require_own_host(&req.parts, destination)?;
-    let to = to.ok_or_else(|| {
-        let root = req.base.root_href();
-        let detail = format!("the Destination must lie below {root}, and not below {root}-/");
-        Problem::new(StatusCode::FORBIDDEN, detail)
     })?;
     let options = TransferOptions {
         conditions: req.conditions()?,
         overwrite: req.overwrites()?,
         shallow: is_shallow(req)?,
         modified: modified::stated(req)?,
+        at: None,
     };
     Ok((to, options))
+}
+
+fn destination(req: &FileRequest) -> Result<Option<Path>, Problem> {
+    let Some(destination) = req.header("destination")? else { return Ok(None) };
+    let to = req.base.resolve(destination).map_err(|bad| bad.with_hint("see Destination"))?;
+    require_own_host(&req.parts, destination)?;
+    to.map(Some).ok_or_else(|| {
+        let root = req.base.root_href();
+        let detail = format!("the Destination must lie below {root}, and not below {root}-/");
+        Problem::new(StatusCode::FORBIDDEN, detail)
+    })
 }
 
 fn transfer_response(req: &FileRequest, written: crate::Result<Written>) -> HttpResult {
@@ -87,8 +109,11 @@ fn transfer_response(req: &FileRequest, written: crate::Result<Written>) -> Http
         _ => error.into(),
     })?;
     if !created {
-        return Ok(StatusCode::NO_CONTENT.into_response());
+        return Ok(with_exactness(StatusCode::NO_CONTENT.into_response(), &entry));
     }
     let location = header_value(req.base.href(&entry.path, entry.directory));
-    Ok((StatusCode::CREATED, [(header::LOCATION, location)]).into_response())
+    Ok(with_exactness(
+        (StatusCode::CREATED, [(header::LOCATION, location)]).into_response(),
+        &entry,
+    ))
 }

@@ -103,6 +103,7 @@ impl<'a> RequestContext<'a> {
             if path.is_root() && matches!(parts.method, Method::GET | Method::HEAD) {
                 path = principal.caller.linked_file().unwrap_or(path);
             }
+            path = principal.caller.renamed_file(&path).unwrap_or(path);
             principal
         } else {
             if policy == AuthPolicy::Private {

@@ -25,14 +25,31 @@ pub(super) async fn post(mut req: FileRequest, body: Body) -> HttpResult {
     ui::forms::require_as_seen(&mut req)?;
     let query = &req.query;
     let restores = query.value("restore")?.is_some();
-    let is_rest = restores || query.flag("append")? || query.flag("zip")?;
+    let rewinds = query.value("rewind")?.is_some();
+    for (option, needed, is_given) in
+        [("at", "zip", query.flag("zip")?), ("dry_run", "rewind", rewinds)]
+    {
+        if !is_given && query.value(option)?.is_some() {
+            return Err(Problem::bad_request(format!("?{option} goes only with ?{needed}")));
+        }
+    }
+    let is_rest = restores || rewinds || query.flag("append")? || query.flag("zip")?;
     let is_browser = ui::wants_page(&req.parts);
     match (query.flag("upload")?, query.flag("mkdir")?, is_rest) {
         (true, false, false) => ui::forms::upload(&req, body).await,
         (false, true, false) => ui::forms::mkdir(&req, body).await,
         (false, false, _) if restores && is_browser => ui::forms::restore(req, body).await,
+        (false, false, _) if rewinds && is_browser => ui::forms::rewind(req, body).await,
         (false, false, _) => rest::post(req, body).await,
         _ => Err(Problem::bad_request("?upload and ?mkdir each go alone")),
+    }
+}
+
+/// A rewind's progress.
+pub(super) async fn job(req: FileRequest, _: Body) -> HttpResult {
+    match ui::wants_page(&req.parts) {
+        true => ui::rewinds::page(&req).await,
+        false => rest::rewinds::status(&req).await,
     }
 }
 

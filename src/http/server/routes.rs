@@ -64,9 +64,9 @@ pub const ROUTES: &[Route] = routes! {
     "PUT"       FILES                   ["parents", "Content-Type"] PathGrant rest::put;
     "POST"      FILES                   POST_OPTIONS               PathGrant  negotiate::post;
     "PATCH"     FILES                   ["dry_run"]                PathGrant  rest::patch;
-    "DELETE"    FILES                   ["recursive", "purge"]     PathGrant  rest::delete;
+    "DELETE"    FILES                   DELETE_OPTIONS             PathGrant  rest::delete;
     "MOVE"      FILES                   []                         PathGrant  rest::rename;
-    "COPY"      FILES                   []                         PathGrant  rest::copy;
+    "COPY"      FILES                   ["at"]                     PathGrant  rest::copy;
     "MKCOL"     FILES                   ["parents"]                PathGrant  webdav::mkcol;
     "PROPFIND"  FILES                   []                         PathGrant  webdav::propfind;
     "PROPPATCH" FILES                   []                         PathGrant  webdav::proppatch;
@@ -88,6 +88,11 @@ pub const ROUTES: &[Route] = routes! {
     "POST"      "/-/shares"             []                         Users      rest::shares::create;
     "GET"       "/-/shares"             ["path"]                   Users      negotiate::shares;
     "DELETE"    "/-/shares/{id}"        []                         Users      rest::shares::revoke;
+    "GET"       "/-/jobs/{id}"          []                         AnyGrant   negotiate::job;
+    "POST"      "/-/backups"            []                         Users      rest::backups::begin;
+    "GET"       "/-/backups/{id}"       ["after", "directory", "name"] Users  rest::backups::read;
+    "POST"      "/-/backups/{id}"       []                         Users      rest::backups::renew;
+    "DELETE"    "/-/backups/{id}"       []                         Users      rest::backups::end;
     "GET"       "/-/metrics"            []                         Users      metrics::for_admin;
 
     "GET"       "/-/sign-in"            ["next"]                   Public     sign_in::form;
@@ -119,15 +124,26 @@ pub(super) const UPLOADS: [&str; 2] = ["/-/uploads", "/-/uploads/{id}"];
 /// These are also served outside the base path, so that a probe need not know that.
 pub(super) const AT_THE_TOP: [&str; 4] = ["/-/health", "/-/ready", "/-/version", "/-/openapi.yaml"];
 
-const POST_OPTIONS: [&str; 7] =
-    ["append", "restore", "zip", "upload", "mkdir", "seen-user", "seen-etag"];
+const POST_OPTIONS: [&str; 10] = [
+    "append",
+    "restore",
+    "zip",
+    "at",
+    "rewind",
+    "dry_run",
+    "upload",
+    "mkdir",
+    "seen-user",
+    "seen-etag",
+];
+const DELETE_OPTIONS: [&str; 4] = ["recursive", "purge", "version", "deleted"];
 #[rustfmt::skip]
-const GET_OPTIONS: [&str; 23] = [
+const GET_OPTIONS: [&str; 26] = [
     "stat", "summary", "versions", "deleted", "version", "recursive", "limit", "after", "find",
-    "zip", "name", "rules",
+    "zip", "name", "rules", "at", "predecessors",
     // For pages.
-    "preview", "thumbnail", "sort", "view", "hidden", "added", "page", "at",
-    "charset", "source", "space",
+    "preview", "thumbnail", "sort", "view", "hidden", "added", "page", "show",
+    "charset", "source", "space", "timeline",
 ];
 
 /// Whether any route takes this option.

@@ -64,6 +64,12 @@ impl Actions {
         }
     }
 
+    /// An earlier state can only be read.
+    pub fn for_past(self) -> Self {
+        let (replace, write, rename, copy, share_read) = <_>::default();
+        Self { replace, write, rename, copy, share_read, ..self }
+    }
+
     pub fn shares(&self) -> bool {
         self.share_read || self.share_upload
     }

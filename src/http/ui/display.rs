@@ -57,12 +57,27 @@ impl Display for TimeTag {
     }
 }
 
+/// " by ada", or nothing for a change that no user made.
+pub(super) struct Author<'a>(pub Option<&'a str>);
+
+impl Display for Author<'_> {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        match self.0 {
+            Some(name) if name.starts_with("link:") => out.write_str(" by a link’s visitor"),
+            Some(name) => write!(out, " by {}", UserText(name)),
+            None => Ok(()),
+        }
+    }
+}
+
+impl HtmlSafe for Author<'_> {}
 impl HtmlSafe for Icon {}
 impl<T: Display> HtmlSafe for UserText<T> {}
 impl HtmlSafe for TimeTag {}
 
 pub(super) fn size(entry: &Entry) -> String {
     match entry {
+        Entry { damaged: true, exact: false, .. } => "Not kept".to_owned(),
         Entry { damaged: true, .. } => "Damaged".to_owned(),
         Entry { directory: true, tree: None, .. } => String::new(),
         _ => bytes(entry.total_size()),

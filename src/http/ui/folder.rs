@@ -25,7 +25,8 @@ use crate::{
     },
 };
 
-const PAGE_OPTIONS: [&str; 8] = ["find", "after", "view", "hidden", "sort", "added", "page", "at"];
+const PAGE_OPTIONS: [&str; 8] =
+    ["find", "after", "view", "hidden", "sort", "added", "page", "show"];
 
 #[derive(Template)]
 #[template(path = "folder.html")]
@@ -173,12 +174,12 @@ impl FolderPage<'_> {
     fn is_first(&self) -> bool {
         match self.page.order {
             Order::Sorted { number } => number == 1,
-            Order::Stored { .. } => self.place.after.is_none() && self.place.at.is_none(),
+            Order::Stored { .. } => self.place.after.is_none() && self.place.shown.is_none(),
         }
     }
 
     fn is_asked_for(&self, entry: &Entry) -> bool {
-        self.place.at.as_ref().is_some_and(|(name, _)| name.key() == entry.path.key())
+        self.place.shown.as_ref().is_some_and(|(name, _)| name.key() == entry.path.key())
     }
 
     /// This page's and the last one's, if the folder is sorted and has several.
@@ -219,7 +220,7 @@ impl FolderPage<'_> {
         let number = self.numbers().map(|(number, _)| format!("page={number}"));
         let is_renumbered = number.is_none() || view.hidden != self.view.hidden;
         let first = self.page.entries.first().filter(|_| is_renumbered);
-        self.href_with(view, number.into_iter().chain(first.map(view::at)))
+        self.href_with(view, number.into_iter().chain(first.map(view::showing)))
     }
 
     fn hidden_href(&self) -> String {

@@ -58,6 +58,12 @@ pub(crate) async fn restore(req: FileRequest, body: Body) -> HttpResult {
     Ok(Redirect::to(&folder).into_response())
 }
 
+pub(crate) async fn rewind(req: FileRequest, body: Body) -> HttpResult {
+    let mut started = rest::post(req, body).await?;
+    let job = started.headers_mut().remove(header::LOCATION).map(|url| [(header::LOCATION, url)]);
+    Ok((StatusCode::SEE_OTHER, job, ()).into_response())
+}
+
 /// Stores each file of a form. One whose name is taken is left out, unless a field `replace` came before.
 pub(crate) async fn upload(req: &FileRequest, body: Body) -> HttpResult {
     // Each file is stored before the form has ended.

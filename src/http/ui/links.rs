@@ -38,9 +38,7 @@ impl LinksPage<'_> {
 
     fn reason(&self, fault: &ShareFault) -> &'static str {
         match fault {
-            ShareFault::Missing => {
-                "What it shared was moved, renamed or deleted. Put that back, or make a new link."
-            }
+            ShareFault::Missing => "What it shared was deleted. Restore that, or make a new link.",
             ShareFault::Replaced => "Something else has this name now. Make a new link.",
             ShareFault::NoGrant => "Whoever made it no longer has access to what it shares.",
             ShareFault::NoCreator => "Whoever made it no longer has an account.",

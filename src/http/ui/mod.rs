@@ -6,20 +6,24 @@ mod display;
 mod error_pages;
 mod folder;
 pub(crate) mod forms;
-mod history;
 mod index;
 mod layout;
 pub(crate) mod links;
 mod markdown;
 mod multipart;
 mod order;
+mod past;
 mod preview;
+pub(crate) mod rewinds;
 mod rules;
 mod search;
 mod space;
 mod text;
 mod thumbnails;
+mod timeline;
+mod trash;
 mod treemap;
+mod versions;
 mod view;
 
 use axum::{
@@ -55,6 +59,7 @@ pub(crate) fn is_asked_for(req: &FileRequest) -> Result<bool, Problem> {
     Ok(req.query.value("thumbnail")?.is_some()
         || req.query.flag("preview")?
         || req.query.flag("space")?
+        || req.query.flag("timeline")?
         || wants_page(&req.parts) && !wants_data(req)?)
 }
 
@@ -76,15 +81,24 @@ pub(crate) async fn get(req: &mut FileRequest) -> Result<Option<Response>, Probl
     if req.query.flag("space")? {
         rest::allow_only(req, "the page of the space", &["space"])?;
         space::page(req, rules).await.map(Some)
+    } else if req.query.flag("timeline")? {
+        rest::allow_only(req, "the timeline", &["timeline"])?;
+        timeline::page(req).await.map(Some)
     } else if req.query.flag("preview")? {
-        rest::allow_only(req, "a preview", &["preview", "charset", "source"])?;
+        rest::allow_only(
+            req,
+            "a preview",
+            &["preview", "charset", "source", "version", "at", "after"],
+        )?;
         preview::page(req).await.map(Some)
     } else if req.query.flag("versions")? {
         rest::allow_only(req, "the page of versions", &["versions"])?;
-        history::versions(req).await.map(Some)
+        versions::page(req).await.map(Some)
     } else if req.query.flag("deleted")? {
-        rest::allow_only(req, "the page of the trash", &["deleted", "after"])?;
-        history::trash(req).await.map(Some)
+        rest::allow_only(req, "the page of the trash", &["deleted", "after", "find"])?;
+        trash::page(req).await.map(Some)
+    } else if req.query.value("at")?.is_some() {
+        past::page(req).await
     } else if index::is_wanted(&req.parts) && req.query.value("find")?.is_none() {
         rest::allow_only(req, "an index", &["added"])?;
         index::page(req).await

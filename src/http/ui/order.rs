@@ -53,7 +53,7 @@ pub(super) async fn list_sorted(
         hidden: view.hidden,
         page_entries,
         page: place.page.map_or(0, |number| number - 1),
-        holding: place.at.clone(),
+        holding: place.shown.clone(),
     };
     req.files.list_sorted(&req.path, options).await
 }
@@ -79,7 +79,7 @@ pub(super) async fn page(
 
 /// They begin with the entry that is asked for, if any.
 async fn as_stored(req: &FileRequest, place: &Place) -> Result<Entries> {
-    let (first, after) = match &place.at {
+    let (first, after) = match &place.shown {
         Some((name, _)) => {
             let path = req.path.child(name.clone());
             (req.find(&path).await?, Some(path))
@@ -87,7 +87,8 @@ async fn as_stored(req: &FileRequest, place: &Place) -> Result<Entries> {
         None => (None, place.after.clone()),
     };
     // One more than the page holds tells whether it is the last.
-    let options = ListOptions { after, recursive: false, size_hint: Some(PAGE_ENTRIES + 1) };
+    let options =
+        ListOptions { after, size_hint: Some(PAGE_ENTRIES + 1), ..ListOptions::default() };
     let rest = req.files.list(&req.path, options).await?.entries;
     Ok(stream::iter(first.map(Ok)).chain(rest).boxed())
 }

@@ -5,15 +5,18 @@ use axum::response::{IntoResponse, Redirect};
 
 use super::{
     actions::Actions,
-    display::{FileKind, Icon, TimeTag, UserText, media_type, size},
+    display::{Author, FileKind, Icon, TimeTag, UserText, media_type, size},
     layout::Layout,
-    markdown,
+    markdown, past,
     text::{self, ENCODINGS, Text},
     thumbnails,
 };
 use crate::{
-    Entry, File, OpenOptions,
-    http::common::{FileRequest, HttpResult, Problem, percent_encode, tags},
+    Entry, File,
+    http::{
+        common::{FileRequest, HttpResult, Problem, percent_encode, tags},
+        rest::allow_only,
+    },
 };
 
 #[derive(Template)]
@@ -25,6 +28,8 @@ struct PreviewPage {
     actions: Actions,
     kind: FileKind,
     preview: Preview,
+    /// The option that asks for its state, unless that is the present one.
+    past: Option<(&'static str, String)>,
 }
 
 enum Preview {
@@ -49,7 +54,12 @@ struct TextPreview {
 }
 
 pub(super) async fn page(req: &FileRequest) -> HttpResult {
-    let file = req.files.open(&req.path, OpenOptions::default()).await?;
+    let state = req.state()?;
+    let (past, file) = (past::option_for(&state), req.files.open(&req.path, state).await?);
+    if past.is_some() && file.entry.directory {
+        return Ok(past::page(req).await?.unwrap_or_default());
+    }
+    allow_only(req, "a preview", &["preview", "charset", "source", "version", "at"])?;
     let href = req.base.href(&req.path, file.entry.directory);
     let (kind, (_, subtype)) = (FileKind::of(&file.entry), media_type(&file.entry));
     let is_media = matches!(kind, FileKind::Image | FileKind::Video | FileKind::Audio);
@@ -59,7 +69,9 @@ pub(super) async fn page(req: &FileRequest) -> HttpResult {
         _ if file.entry.size == 0 && (is_media || kind == FileKind::Pdf) => Preview::Nothing,
         FileKind::Image if subtype == "svg+xml" => Preview::Image,
         _ if is_media && text::begins_as_text(&file).await? => text(req, &file).await?,
-        FileKind::Image if subtype == "tiff" && thumbnails::is_offered(&file.entry) => {
+        FileKind::Image
+            if subtype == "tiff" && past.is_none() && thumbnails::is_offered(&file.entry) =>
+        {
             Preview::Tiff
         }
         FileKind::Image => Preview::Image,
@@ -70,7 +82,8 @@ pub(super) async fn page(req: &FileRequest) -> HttpResult {
     };
     let layout = Layout::below(req, req.path.depth(), "", file.entry.path.name());
     let actions = Actions::on(req, &req.path, false);
-    let page = PreviewPage { layout, entry: file.entry, href, actions, kind, preview };
+    let actions = if past.is_some() { actions.for_past() } else { actions };
+    let page = PreviewPage { layout, entry: file.entry, href, actions, kind, preview, past };
     page.layout.respond(&page)
 }
 
@@ -96,7 +109,18 @@ async fn text(req: &FileRequest, file: &File) -> Result<Preview, Problem> {
 impl PreviewPage {
     /// A page never loads one URL twice, so each content of a file needs its own.
     fn url_with_etag(&self, option: &str) -> String {
-        format!("{}?{option}={}", self.href, percent_encode(&self.entry.etag))
+        format!(
+            "{}?{option}={}{}",
+            self.href,
+            percent_encode(&self.entry.etag),
+            self.past_option('&')
+        )
+    }
+
+    fn past_option(&self, separator: char) -> String {
+        let option =
+            |(name, value): &(&str, String)| format!("{separator}{name}={}", percent_encode(value));
+        self.past.as_ref().map(option).unwrap_or_default()
     }
 
     /// The type to state again when it is saved. One that is fixed stays by itself.

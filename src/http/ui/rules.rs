@@ -40,7 +40,7 @@ impl RulesNote {
             req.files.rules_in_force(&req.path).await?;
         let keeps_nothing = keep.is_zero() && req.ui_flags.keeps_history;
         req.ui_flags.keeps_history = !keep.is_zero();
-        req.ui_flags.keeps_versions = !keep.is_zero() && keep_versions > 0;
+        req.ui_flags.keeps_versions = !keep.is_zero() && keep_versions != Some(0);
         let bars = quotas.iter().rev().flat_map(|quota| QuotaBar::of(req, quota)).collect();
         Ok(Self { bars, expire_after: expire_after.map(in_words), keeps_nothing })
     }

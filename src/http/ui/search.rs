@@ -38,6 +38,6 @@ pub(super) fn place_of(req: &FileRequest, view: &ViewOptions, entry: &Entry) -> 
     let names = parent.names().skip(req.path.depth());
     let names: Vec<_> = [name_of(req, &req.path)].into_iter().chain(names).collect();
     let view = ViewOptions { hidden: view.hidden || is_hidden(entry), ..ViewOptions::default() };
-    let query = view.query([view::at(entry)]);
+    let query = view.query([view::showing(entry)]);
     (names.join(" / "), format!("{}{query}#found", req.base.href(&parent, true)))
 }

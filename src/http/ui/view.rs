@@ -76,7 +76,7 @@ pub(super) struct Place {
     /// From 1.
     pub page: Option<usize>,
     /// A name that the page is to hold, and whether it is a folder's.
-    pub at: Option<(Name, bool)>,
+    pub shown: Option<(Name, bool)>,
     /// For a search, and for a folder that is too large to sort.
     pub after: Option<Path>,
 }
@@ -93,15 +93,15 @@ impl Place {
         };
         Ok(Self {
             page: given("page")?.map(number).transpose()?,
-            at: given("at")?.map(name).transpose()?,
+            shown: given("show")?.map(name).transpose()?,
             after: position(req, given("after")?)?,
         })
     }
 }
 
 /// The option that asks for the page which holds `entry`.
-pub(super) fn at(entry: &Entry) -> String {
-    format!("at={}{}", percent_encode(entry.path.name()), if entry.directory { "/" } else { "" })
+pub(super) fn showing(entry: &Entry) -> String {
+    format!("show={}{}", percent_encode(entry.path.name()), if entry.directory { "/" } else { "" })
 }
 
 pub(super) fn position(req: &FileRequest, after: Option<&str>) -> Result<Option<Path>, Problem> {

@@ -97,12 +97,14 @@ async fn version(req: &FileRequest, pin: &str) -> Result<File> {
         Err(error) if error.kind() == ErrorKind::NotFound => error,
         Err(error) => return Err(error),
     };
-    let versions = match req.files.versions(&req.path).await {
+    let versions = match req.files.history(&req.path).await {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Denied) => Vec::new(),
         versions => versions?,
     };
     let kept = versions.into_iter().find(|it| pin_of(&it.entry) == pin && !it.entry.directory);
-    req.files.open(&req.path, OpenOptions { version: Some(kept.ok_or(missing)?.id) }).await
+    req.files
+        .open(&req.path, OpenOptions { at: None, version: Some(kept.ok_or(missing)?.id) })
+        .await
 }
 
 fn changed(req: &FileRequest) -> Error {

@@ -95,7 +95,7 @@ impl Generator {
         let keep = self.of([Duration::ZERO, Duration::from_millis(300), HOUR, HOUR]);
         let settings = Settings {
             keep,
-            keep_versions: self.of([0, 1, 3]),
+            keep_versions: self.of([0, 1, 3, Settings::THINNED]),
             grace: self.millis([0, 500, 900_000]),
             upload_expiry: self.of([Duration::from_millis(300), HOUR, HOUR, HOUR, HOUR]),
             ..Settings::default()

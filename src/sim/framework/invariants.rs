@@ -1,13 +1,16 @@
 //! The checks that end every schedule, on a store that has healed.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
+
+use tokio::time::sleep;
 
 use super::{reports, world::World};
 use crate::{
     Entry, ErrorKind, FileService, FileSystem, OpenOptions, Path, Result, Rules, RulesPatch,
     Summary,
     format::{
-        Dentry, Header, NAMESPACE, ROOT, SHARDS, decode, is_feed_shard, is_upload_directory, shard,
+        Dentry, Header, History, NAMESPACE, ROOT, SHARDS, decode, is_feed_shard,
+        is_upload_directory, shard, system_time,
     },
     sim::history::{NAMES, Observation, View},
     store::Section,
@@ -63,11 +66,11 @@ async fn trash(fs: &FileSystem, folder: &Path) -> Result<BTreeSet<String>, Strin
 
 async fn inspect(fs: &FileSystem, path: Path) -> Result<Observation> {
     let read = async |version| {
-        let file = fs.open(&path, OpenOptions { version }).await?;
+        let file = fs.open(&path, OpenOptions { version, at: None }).await?;
         download(&file).await.map(|_| (View::from(&file.entry), file.entry.locks.len()))
     };
     let mut past = Vec::new();
-    for version in unless_absent(fs.versions(&path).await)?.unwrap_or_default() {
+    for version in unless_absent(testing::in_trash(fs, &path).await)?.unwrap_or_default() {
         past.push(read(Some(version.id)).await?.0);
     }
     Ok(Observation { present: unless_absent(read(None).await)?, path, past })
@@ -115,6 +118,39 @@ pub async fn totals(world: &World, fs: &FileSystem) -> Result<(), String> {
     match entries.iter().find(twin) {
         Some(entry) => Err(format!("{} has another entry's id", entry.path)),
         None => Ok(()),
+    }
+}
+
+/// At no time was an entry in two places, and in the end the past is the present.
+pub async fn past_is_consistent(world: &World, fs: &FileSystem) -> Result<(), String> {
+    let rows = world.store.contents().into_iter().flat_map(|(_, partition)| partition.rows.clone());
+    let histories = rows.filter(|(key, _)| key.section == Section::History);
+    let versions = histories.flat_map(|(_, row)| decode::<History>(&row).unwrap().versions);
+    let times: BTreeSet<_> = versions.flat_map(|it| [it.retired - 1, it.retired]).collect();
+    // Past every clock's lead.
+    sleep(Duration::from_secs(200)).await;
+    for time in times {
+        let entries = match testing::walk_at(fs, "/", system_time(time)).await {
+            Err(error) if error.kind() == ErrorKind::HistoryExpired => continue,
+            entries => entries.map_err(|error| format!("the past at {time}: {error}"))?,
+        };
+        let mut ids = BTreeSet::new();
+        if let Some(twin) = entries.iter().find(|entry| entry.exact && !ids.insert(entry.id)) {
+            return Err(format!("at {time}, {} was in two places", twin.path));
+        }
+    }
+    let now = testing::walk_at(fs, "/", system_time(fs.0.ops.committer.now())).await;
+    let states = |entries: Result<Vec<Entry>>| {
+        let state = |it: Entry| (it.path, it.id, it.sha256, it.attributes);
+        entries
+            .map(|all| all.into_iter().map(state).collect::<Vec<_>>())
+            .map_err(|it| it.to_string())
+    };
+    let (past, present) = (states(now)?, states(walk(fs, &Path::root()).await)?);
+    if past == present {
+        Ok(())
+    } else {
+        Err(format!("the past ends in {past:?}, and not in {present:?}"))
     }
 }
 

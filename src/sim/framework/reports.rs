@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::world::World;
 use crate::{
     Tree,
-    format::{Dentry, Header, Inode, ROOT, Report, decode},
+    format::{Dentry, Header, History, Inode, ROOT, Report, decode},
     store::{Key, Section},
 };
 
@@ -26,7 +26,10 @@ pub fn are_exact(world: &World) -> Result<(), String> {
 fn check(directories: &Directories, id: Uuid) -> Result<Report, String> {
     let Some((header, rows)) = directories.get(&id) else { return Ok(Report::default()) };
     let mut tree = Tree::default();
-    for (key, row) in rows {
+    let histories = rows.iter().filter(|(key, _)| key.section == Section::History);
+    let versions = histories.flat_map(|(_, row)| decode::<History>(row).unwrap().versions);
+    let living_on: Vec<_> = versions.filter(|it| !it.is_in_trash()).map(|it| it.key()).collect();
+    for (key, row) in rows.iter().filter(|(key, _)| !living_on.contains(key)) {
         let inode = match key.section {
             Section::Entries => decode::<Dentry>(row).unwrap().inode,
             Section::Past => Some(decode::<Inode>(row).unwrap()),

@@ -126,6 +126,9 @@ impl Schedule {
         follower.verify(&verifier).await?;
         invariants::totals(&world, &verifier).await?;
         unswept.and(invariants::fsck(&world).await)?;
+        if self.seed % 4 == 1 {
+            invariants::past_is_consistent(&world, &verifier).await?;
+        }
         // By then every lock has expired, and every version.
         sleep(3 * HOUR).await;
         invariants::nothing_leaks(&world, &verifier).await?;

@@ -8,6 +8,7 @@ mod quick {
     mod damage;
     mod expiry;
     mod feed;
+    mod history;
     mod quotas;
     mod random;
     mod rules;
@@ -18,15 +19,17 @@ mod quick {
 
 /// Each tries many seeds, a fault at every step, or a heavy load.
 mod slow {
+    mod backups;
     mod fairness;
     mod faults;
     mod load;
+    mod past;
     mod safeguards;
     mod scenarios;
     mod unrepaired;
 }
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::{
     TryStreamExt,
@@ -42,9 +45,12 @@ use super::framework::{
 };
 use crate::{
     ErrorKind, FileService, FileSystem, Path, Result, RulesPatch, Settings,
-    api::{ChangeFeed, Changes, ChangesOptions, Cursor, LockOptions, Locks},
+    api::{
+        ChangeFeed, Changes, ChangesOptions, Cursor, LockOptions, Locks, Rewind, RewindOptions,
+        RewindState, Undo,
+    },
     env::Safeguard,
-    format::is_feed_shard,
+    format::{is_feed_shard, system_time},
     store::{
         Section,
         simulated::Fault::{self, Crash, PowerCut},
@@ -61,7 +67,7 @@ fn in_world<T>(test: impl AsyncFnOnce(&World) -> Result<T>) -> T {
         let world = World::new(1, TINY, None);
         let result = test(&world).await.map_err(|error| error.to_string())?;
         world.set_max_delay_ms(0);
-        sleep(3 * HOUR).await;
+        sleep(25 * HOUR).await;
         let verifier = world.start(Duration::ZERO).await;
         invariants::collect_garbage(&verifier).await?;
         invariants::totals(&world, &verifier).await?;
@@ -90,6 +96,24 @@ async fn start_keeping(world: &World, dropped: Option<Safeguard>) -> Replica {
 
 fn error_kind<T>(outcome: Result<T>) -> Option<ErrorKind> {
     outcome.err().map(|error| error.kind())
+}
+
+fn now(fs: &FileSystem) -> SystemTime {
+    system_time(fs.0.ops.committer.now())
+}
+
+/// Starts a rewind, and waits for its end on `watcher`.
+async fn rewind(fs: &FileSystem, watcher: &FileSystem, at: &str, to: SystemTime) -> Result<Rewind> {
+    let options = RewindOptions { to, dry_run: false, conditions: <_>::default() };
+    await_rewind(watcher, fs.rewind(&path(at), options).await?).await
+}
+
+async fn await_rewind(watcher: &FileSystem, mut job: Rewind) -> Result<Rewind> {
+    while job.state == RewindState::Running {
+        sleep(SECOND / 10).await;
+        job = watcher.rewind_job(job.id).await?.expect("a job is kept for a day");
+    }
+    Ok(job)
 }
 
 /// The end of the feed.

@@ -39,7 +39,7 @@ pub(super) struct ContentChecker<'a> {
 }
 
 /// A finding that has no location yet.
-pub(super) struct Flaw(Kind, String, Option<Fix>);
+pub(super) struct Flaw(Kind, String, Option<Box<Fix>>);
 
 /// Why a check did not pass.
 pub(super) enum Failure {
@@ -60,7 +60,7 @@ fn flaw<T>(kind: Kind, detail: String) -> Checked<T> {
 }
 
 fn fixable<T>(kind: Kind, detail: String, fix: Option<Fix>) -> Checked<T> {
-    Err(Failure::Flaw(Flaw(kind, detail, fix)))
+    Err(Failure::Flaw(Flaw(kind, detail, fix.map(Box::new))))
 }
 
 /// Lets `?` pass on a fault of the store, and keeps a flaw.
@@ -113,6 +113,7 @@ impl ContentChecker<'_> {
             self.reader.store.seed(inode.id, encode(&Header::default())).await?;
         }
         let Err(Flaw(kind, detail, fix)) = look().await? else { return Ok(None) };
+        let fix = fix.map(|fix| *fix);
         let Some(Snapshot { version, .. }) = still_owned().await? else { return Ok(None) };
         let version_note = past.map(|id| format!("in version {}, ", id.simple()));
         let detail = version_note.unwrap_or_default() + &detail;

@@ -66,6 +66,8 @@ pub(super) enum Fix {
     AddFollowUp(FollowUp),
     /// Adds a job to this shard.
     AddJob(Task),
+    /// Has the name's history say whether its folder has history in it.
+    MarkBelow(bool),
     /// Drops this version from the name's history, and releases nothing.
     DropVersion(Uuid),
     /// Removes the name's dentry, a folder's, and releases nothing.

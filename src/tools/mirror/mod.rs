@@ -23,12 +23,8 @@ use indicatif::{HumanBytes, ProgressBar};
 use tokio::time::{Instant, sleep};
 use url::Url;
 
-pub(crate) use self::remote::Credentials;
-use self::{
-    local_copy::LocalCopy,
-    manifest::State,
-    remote::{Remote, Server},
-};
+use self::{local_copy::LocalCopy, manifest::State, remote::Remote};
+use super::client::{Credentials, Server};
 use crate::{Error, ErrorKind, Path, Result};
 
 /// Short enough for most proxies.

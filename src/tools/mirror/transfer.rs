@@ -9,9 +9,9 @@ use super::{
     Mirror,
     disk::PartialFile,
     local_copy::{LocalCopy, PendingFile},
-    remote::{Download, cause},
+    remote::Download,
 };
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, tools::client::cause};
 
 const WRITE_BYTES: usize = 1 << 20;
 /// A server that restarts breaks a download once. One that finds it corrupt does so every time.

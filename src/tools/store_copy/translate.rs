@@ -83,7 +83,7 @@ impl Translator {
         if let Some(intent) = &mut dentry.intent {
             intent.copied |= intent.then.as_mut().is_some_and(|inode| self.inode(inode, spills));
             if spilled && intent.disposal == Disposal::Leaves {
-                intent.disposal = Disposal::Replaced(Retention { span: 0, versions: 0 });
+                intent.disposal = Disposal::Replaced(Retention::default());
             }
         }
         dentry

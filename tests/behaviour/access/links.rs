@@ -91,9 +91,13 @@ async fn a_link_follows_its_file_and_no_successor(site: Site) {
     site.mkcol("/d").await;
     let folder = site.link("/d", json!({ "access": "upload" })).await.site;
     site.transfer("MOVE", "/d", "/e").await.expect(201);
-    folder.put("/f?parents", "x").await.expect(404);
     site.mkcol("/d").await;
-    folder.put("/f", "x").await.expect(404);
+    folder.put("/f", "x").await.expect(201);
+    assert_eq!(site.read("/e/f").await, "x");
+    site.delete("/e").await.expect(204);
+    folder.put("/g?parents", "x").await.expect(404);
+    site.mkcol("/e").await;
+    folder.put("/g", "x").await.expect(404);
 }
 
 async fn a_link_ends_with_its_creators_rights(site: Site) {

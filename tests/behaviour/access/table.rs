@@ -6,7 +6,7 @@ use serde_json::json;
 use self::Need::{Add, Admin, Entry, History, Nothing, Root, See, Share, User, View, Write};
 use super::office::{Office, PASSWORD, basic};
 use crate::{
-    harness::{Case, Reply, Site},
+    harness::{Case, Reply, Site, moment},
     tus::{Tus, metadata},
     webdav::dav::{document, lockinfo, set},
 };
@@ -68,6 +68,11 @@ const ROWS: &[Row] = &[
     (History, 200, "GET /f?version={version}"),
     (History, 200, "GET /f?stat&version={version}"),
     (History, 200, "GET /?deleted"),
+    (History, 200, "GET /?deleted&recursive&find=f"),
+    (History, 200, "GET /f?at={now}"),
+    (History, 200, "GET /?recursive&at={now}"),
+    (History, 200, "POST /?zip&at={now} | body: name=f"),
+    (History, 200, "GET /-/jobs/{job}"),
     (View, 207, "PROPFIND /f | Depth: 0"),
     (View, 207, "PROPFIND /f | Depth: infinity"),
     (History, 207, "REPORT / | body: {sync-collection}"),
@@ -93,7 +98,17 @@ const ROWS: &[Row] = &[
     (Write, 201, "MOVE /f | Destination: {here}/new"),
     (Write, 201, "COPY /f | Destination: {here}/new"),
     (Write, 204, "COPY /f | Destination: {here}/d"),
+    (Write, 201, "COPY /f?at={now} | Destination: {here}/new"),
+    (Write, 201, "POST /f?restore={version} | Destination: {here}/new"),
+    (Write, 202, "POST /?rewind={now}&dry_run"),
     (Admin, 204, "DELETE /f?purge"),
+    (Admin, 204, "DELETE /f?purge&version={version}"),
+    (Admin, 204, "DELETE /?deleted"),
+    (Root, 201, "POST /-/backups"),
+    (Root, 410, "GET /-/backups/{no backup}?after=root"),
+    (Root, 410, "GET /-/backups/{no backup}?directory={root's id}&name=f"),
+    (Root, 410, "POST /-/backups/{no backup}"),
+    (Root, 204, "DELETE /-/backups/{no backup}"),
     (Admin, 200, "PATCH /f | body: {\"owner\": \"someone\"}"),
     (Admin, 200, "PATCH /d | body: {\"rules\": {\"quota_files\": 9}}"),
     (Admin, 200, "PATCH /d?dry_run | body: {\"rules\": {\"keep\": \"1d\"}}"),
@@ -112,7 +127,7 @@ const ROWS: &[Row] = &[
     (Root, 204, "POST /-/uploads/{other's upload} | {tus} | X-HTTP-Method-Override: DELETE"),
     (Root, 200, "GET /-/metrics"),
     // The pages.
-    (See, 200, "GET /?sort=-size&view=grid&hidden&added=1&page=1&at=f | Accept: text/html"),
+    (See, 200, "GET /?sort=-size&view=grid&hidden&added=1&page=1&show=f | Accept: text/html"),
     (See, 200, "GET /?page=all | Accept: text/html"),
     (View, 200, "GET /?find=f | Accept: text/html"),
     (See, 200, "GET /?space"),
@@ -121,6 +136,9 @@ const ROWS: &[Row] = &[
     (View, 422, "GET /f?thumbnail"),
     (History, 200, "GET /f?versions | Accept: text/html"),
     (History, 200, "GET /?deleted | Accept: text/html"),
+    (History, 200, "GET /?timeline"),
+    (History, 200, "GET /?at={now} | Accept: text/html"),
+    (History, 200, "GET /f?preview&version={version}"),
     (Add, 303, "POST /?mkdir | body: name=new"),
     (Add, 303, "POST /?upload | Content-Type: multipart/form-data; boundary=x | body: {form}"),
     (Entry, 409, "POST /?mkdir&seen-user=nobody | body: name=new"),
@@ -158,6 +176,10 @@ pub(super) struct Caller {
 }
 
 impl Caller {
+    fn is_let_in(&self) -> bool {
+        self.has.contains(&Entry) || self.name.starts_with("anonymous")
+    }
+
     /// What its URLs have before a path.
     fn prefix(&self) -> String {
         let names = self.route.matches('/').count();
@@ -300,6 +322,8 @@ pub(super) async fn play_all(root: &Site, callers: &[Caller], requests: Vec<(Nee
                 _ if allowed => status,
                 // Nobody is told of a link that they cannot revoke.
                 403 if request.contains("{other's link}") => 404,
+                // Nor of a job in a folder that they cannot read.
+                _ if request.contains("{job}") && caller.is_let_in() => 404,
                 // Nor of an upload that is not theirs.
                 403 if request.contains("upload}") => 404,
                 refusal => refusal,
@@ -342,6 +366,8 @@ impl Scene {
             ("{form}", FORM.into()),
             ("{password}", PASSWORD.into()),
             ("{release}", "any".into()),
+            ("{no backup}", "0".into()),
+            ("{root's id}", uuid::Uuid::from_u128(2).to_string()),
             ("{lockinfo}", lockinfo("exclusive", "")),
             ("{propertyupdate}", document("propertyupdate", &set("<mark xmlns='urn:x'/>"))),
         ];
@@ -350,6 +376,13 @@ impl Scene {
             root.put("/f", CONTENT).await.expect(204);
             let versions = root.json("/f?versions").await;
             values.push(("{version}", versions["entries"][0]["version"].as_str().unwrap().into()));
+        }
+        if request.contains("{now}") {
+            values.push(("{now}", moment().await));
+        }
+        if request.contains("{job}") {
+            let job = root.rewind("/", &format!("{}&dry_run", moment().await)).await;
+            values.push(("{job}", job["id"].as_str().unwrap().into()));
         }
         if request.contains("{other's lock}") {
             values.push(("{other's lock}", root.lock("/f").await.token()));

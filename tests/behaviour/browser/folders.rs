@@ -40,13 +40,13 @@ async fn a_place_in_a_folder_is_found_by_number_or_by_name(site: Site) {
     for (query, first, range) in [
         ("page=2", "f200", "201–400 of 421"),
         ("page=99", "f400", "401–421 of 421"),
-        ("at=f199", "z", "1–200 of 421"),
-        ("at=f200", "f200", "201–400 of 421"),
-        ("at=f250+is+gone", "f200", "201–400 of 421"),
-        ("at=z/&page=3", "z", "1–200 of 421"),
-        ("at=f199&hidden", "f170", "201–400 of 451"),
-        ("at=.29&sort=-name", "f21", "401–421 of 421"),
-        ("at=gone&sort=size&page=2", "f200", "201–400 of 421"),
+        ("show=f199", "z", "1–200 of 421"),
+        ("show=f200", "f200", "201–400 of 421"),
+        ("show=f250+is+gone", "f200", "201–400 of 421"),
+        ("show=z/&page=3", "z", "1–200 of 421"),
+        ("show=f199&hidden", "f170", "201–400 of 451"),
+        ("show=.29&sort=-name", "f21", "401–421 of 421"),
+        ("show=gone&sort=size&page=2", "f200", "201–400 of 421"),
     ] {
         let page = site.page(&format!("/?{query}")).await.shows(200, range);
         assert_eq!(rows(&page)[0], first, "{query}");
@@ -110,7 +110,7 @@ async fn a_folder_that_is_too_large_to_sort_says_which_order_it_has(site: Site) 
     let second = site.at("").page(&first.values("rel=\"next\" href=\"")[0]).await;
     assert!(rows(&first).last() < rows(&second).first());
     assert_eq!(
-        rows(&site.page(&format!("/?at={}", name(5000))).await)[..2],
+        rows(&site.page(&format!("/?show={}", name(5000))).await)[..2],
         [5000, 5001].map(name)
     );
     site.navigate("GET", "/?page=all").await.expect(409);

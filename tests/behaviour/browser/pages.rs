@@ -99,7 +99,7 @@ async fn a_bad_option_gets_a_page_that_says_why(site: Site) {
         ("view=cards", "list or grid"),
         ("after=%21", "names no page"),
         ("page=0", "a number from 1"),
-        ("at=..", "not a valid name"),
+        ("show=..", "not a valid name"),
     ] {
         site.navigate("GET", &format!("/?{query}")).await.shows(400, cause);
     }

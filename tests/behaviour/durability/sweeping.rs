@@ -75,7 +75,7 @@ async fn a_download_outlives_its_file_for_the_grace_period(site: Site) {
 }
 
 async fn a_slow_download_ends_whole_though_its_version_is_dropped(site: Site) {
-    let servers = site.isolated(&["--grace", "2s"]).await;
+    let servers = site.isolated(&["--grace", "2s", "--keep-versions", "10"]).await;
     let content = random_bytes(1, 30_000_000);
     servers.create("/f", content.clone()).await;
     servers.create("/unread", random_bytes(2, 100_000)).await;

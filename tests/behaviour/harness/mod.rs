@@ -3,6 +3,7 @@
 mod audit;
 mod classic;
 mod client;
+mod past;
 mod process;
 mod servers;
 mod store;
@@ -22,6 +23,7 @@ pub use self::{
     audit::files_below,
     classic::Classic,
     client::{Reply, Request, Site},
+    past::moment,
     process::{Process, cassdav},
     servers::Servers,
     store::{Backend, Store, cassandra, cassandra_hosts, remove_all, scratch},

@@ -13,7 +13,8 @@ static SHARED: [OnceCell<Servers>; 2] = [const { OnceCell::const_new() }; 2];
 /// They are killed when dropped, and used like the [`Site`] that they serve.
 pub struct Servers {
     pub processes: Vec<Process>,
-    flags: Vec<String>,
+    /// For the next start.
+    pub flags: Vec<String>,
     site: Site,
 }
 

@@ -17,7 +17,7 @@ pub fn cases() -> Vec<Case> {
 pub struct Ended {
     status: Option<i32>,
     /// Its output, and then its log.
-    said: String,
+    pub said: String,
 }
 
 impl Ended {
@@ -29,7 +29,7 @@ impl Ended {
 
     /// A number in the summary.
     #[track_caller]
-    fn count(&self, what: &str) -> u64 {
+    pub fn count(&self, what: &str) -> u64 {
         let label = format!("{what}: ");
         let count = self.said.split([',', '\n']).find_map(|it| it.trim().strip_prefix(&label));
         count.expect(&self.said).parse().unwrap()
@@ -43,7 +43,7 @@ pub async fn run(arguments: &[&str]) -> Ended {
 }
 
 /// All that a command that succeeds draws and prints there.
-async fn run_on_a_terminal(arguments: &[&str]) -> String {
+pub async fn run_on_a_terminal(arguments: &[&str]) -> String {
     let terminal = ["sh", "-c", r#"exec script -qec "'$0' $*" /dev/null"#];
     let mut command = cassdav(&terminal, arguments);
     let output = command.env("TERM", "xterm").env_remove("NO_COLOR").output().await.unwrap();
@@ -54,7 +54,7 @@ async fn run_on_a_terminal(arguments: &[&str]) -> String {
 
 /// Runs a command in short steps until `target` has some extents, and calls `meanwhile` while it
 /// stands still there.
-async fn run_with_pause(
+pub async fn run_with_pause(
     arguments: &[&str],
     target: &Store,
     extents: usize,

@@ -116,7 +116,7 @@ async fn a_request_is_not_widened(site: Site) {
     site.transfer("MOVE", "/d", "/e").header("Depth", 0).await.refused(400, "Depth");
     site.delete("/d/a").header("Range", "bytes=2-").await.refused(400, "Range");
     site.get("/d/a").header("X-HTTP-Method-Override", "DELETE").await.refused(400, "method");
-    site.request("POST", "/d/a?restore=1").header("Destination", "/b").await.refused(400, "MOVE");
+    site.request("POST", "/d/a?append").header("Destination", "/b").await.refused(400, "MOVE");
     let two = site.delete("/d").header("Authorization", "Bearer a");
     two.header("Authorization", "Bearer b").await.refused(400, "several values");
     for (method, url) in [

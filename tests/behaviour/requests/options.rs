@@ -17,7 +17,6 @@ pub fn cases() -> Vec<Case> {
 async fn a_read_refuses_an_option_of_ours_that_does_not_apply(site: Site) {
     site.create("/f", "x").await;
     let everywhere = [
-        "/?deleted&recursive",
         "/?deleted&sort=size",
         "/?stat&limit=1",
         "/?summary&after=ZA",
@@ -33,7 +32,6 @@ async fn a_read_refuses_an_option_of_ours_that_does_not_apply(site: Site) {
         "/f?sort=name",
         "/f?restore=1",
         "/f?purge",
-        "/f?preview&version=1",
         "/f?thumbnail&version=1",
     ];
     for url in everywhere {
@@ -44,7 +42,6 @@ async fn a_read_refuses_an_option_of_ours_that_does_not_apply(site: Site) {
         site.request("HEAD", url).await.expect(400);
     }
     site.get("/?sort=size").await.refused(400, "?sort does not apply");
-    site.get("/?deleted&find=f").header("Accept", "text/html").await.expect(400);
     site.propfind("/?deleted", "1").await.refused(400, "?deleted");
     site.at("").get("/-/changes?limit=1").await.refused(400, "?limit");
 }

@@ -37,7 +37,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 /// Each as `name=content`. Reading them checks their CRCs.
-pub(super) fn members(zip: Bytes) -> Vec<String> {
+pub fn members(zip: Bytes) -> Vec<String> {
     let mut zip = ZipArchive::new(Cursor::new(zip)).unwrap();
     let indices = 0..zip.len();
     let describe = |index| {

@@ -75,7 +75,7 @@ async fn deleted_files_and_folders_are_restored(site: Site) {
     assert_eq!(pages(&site, "/?deleted&limit=2").await, [vec!["/d", "/g"], vec!["/h"]]);
     let deleted = site.json("/?deleted").await;
     let version = |index: usize| deleted["entries"][index]["version"].as_str().unwrap();
-    site.get(&format!("/d?version={}", version(0))).await.refused(400, "restore it");
+    site.get(&format!("/d?version={}", version(0))).await.expect(200);
     restore(&site, "/d", version(0)).await.expect(201);
     restore(&site, "/g", version(1)).await.expect(201);
     assert_eq!(site.read("/d/s/f").await, "/d/s/f");
@@ -87,28 +87,30 @@ async fn a_restore_gives_no_two_files_one_id(site: Site) {
     let id = async |path: &str| site.json(&format!("{path}?stat")).await["id"].clone();
     write_each(&site, "/f", &["one", "two", "three"]).await;
     let (original, link) = (id("/f").await, site.link("/f", json!({})).await.site);
+    let earlier = versions(&site, "/f").await;
     site.transfer("MOVE", "/f", "/g").await.expect(201);
-    restore(&site, "/f", &versions(&site, "/f").await[0]).await.expect(201);
+    restore(&site, "/f", &earlier[0]).await.expect(201);
     assert!(id("/g").await == original && id("/f").await != original);
-    link.get("").await.expect(404);
+    assert_eq!(link.read("").await, "three");
 
     // A deleted file comes back as itself, and any of its versions brings its link back.
     site.put("/g", "four").await.expect(204);
     let link = site.link("/g", json!({})).await.site;
     site.delete("/g").await.expect(204);
-    let [deleted, replaced] = versions(&site, "/g").await.try_into().unwrap();
-    restore(&site, "/g", &replaced).await.expect(201);
+    let [deleted, replaced, ..] = &versions(&site, "/g").await[..] else { panic!("too few") };
+    restore(&site, "/g", replaced).await.expect(201);
     assert_eq!(link.read("").await, "three");
     site.transfer("MOVE", "/g", "/h").await.expect(201);
-    restore(&site, "/g", &deleted).await.expect(201);
+    restore(&site, "/g", deleted).await.expect(201);
     assert!(id("/g").await == original && id("/h").await != original);
 }
 
 async fn a_restore_never_replaces_a_folder(site: Site) {
     site.create("/name", "a file").await;
     site.delete("/name").await.expect(204);
+    let file = versions(&site, "/name").await;
     site.create("/name/f?parents", "kept").await;
-    restore(&site, "/name", &versions(&site, "/name").await[0]).await.refused(409, "");
+    restore(&site, "/name", &file[0]).await.refused(409, "");
     assert_eq!(site.read("/name/f").await, "kept");
 }
 

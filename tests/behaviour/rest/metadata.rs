@@ -31,6 +31,7 @@ async fn stat_describes_a_file_and_a_folder(site: Site) {
     let expected = json!({
         "id": entry["id"], "name": "a.txt", "path": site.href("/a.txt"), "directory": false,
         "size": 3, "modified": "2020-09-13T12:26:40Z", "created": entry["created"],
+        "modified_by": null,
         "owner": null, "group": null, "hidden": false, "content_type": "text/plain",
         "etag": put.header("etag"), "attributes": {},
         "sha256": "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",

@@ -17,6 +17,8 @@ mod validators;
 
 use crate::harness::Case;
 
+pub use self::archives::members;
+
 pub fn cases() -> Vec<Case> {
     let modules = [
         archives::cases(),

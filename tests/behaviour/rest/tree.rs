@@ -51,7 +51,7 @@ async fn a_write_refuses_an_option_that_it_does_not_know(site: Site) {
     for (method, path, cause) in [
         ("DELETE", "/d?recursve=false", "?recursive"),
         ("DELETE", "/d?recursive=no", "true or false"),
-        ("DELETE", "/d/f?version=1", "unknown option"),
+        ("DELETE", "/d/f?version=1", "can only be purged"),
         ("PUT", "/d/f?append", "unknown option"),
         ("POST", "/d/f?apend", "?append"),
         ("POST", "/d/f?append&restore=1", "one of"),

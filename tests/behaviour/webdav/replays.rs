@@ -95,8 +95,11 @@ async fn explorer_copies_a_file_into_a_new_folder(site: Site) {
 
     let entries = explorer("PROPFIND", "/d").header("Depth", 1).await.resources();
     assert_eq!(entries.len(), 2);
+    // The folder's time has followed its new entry.
+    let is_as_set =
+        |at: usize| entries[at].text("D:getlastmodified") == "Thu, 05 Mar 2026 08:00:00 GMT";
+    assert_eq!([is_as_set(0), is_as_set(1)], [false, true]);
     for entry in entries {
-        assert_eq!(entry.text("D:getlastmodified"), "Thu, 05 Mar 2026 08:00:00 GMT");
         assert_eq!(entry.text("D:creationdate"), "2026-03-04T07:00:00Z");
         assert_eq!(entry.text("W:Win32LastAccessTime"), "Fri, 06 Mar 2026 09:00:00 GMT");
     }

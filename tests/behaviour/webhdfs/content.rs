@@ -108,17 +108,16 @@ async fn a_reader_never_gets_another_file(site: Site) {
     java("&offset=1").await.expect(307);
     let seek = format!("{}&offset=1", java("").await.expect(307).header("location"));
     site.transfer("MOVE", "/f", "/moved").await.expect(201);
-    hdfs.follow("GET", &seek).await.thrown(404, "FileNotFoundException", "does not exist");
+    assert_eq!(hdfs.follow("GET", &seek).await.expect(200).body, "irst");
     site.create("/f", "other").await;
     hdfs.follow("GET", &seek).await.thrown(403, "IOException", "open it again");
     java("&offset=1").await.thrown(403, "IOException", "open it again");
     site.transfer("MOVE", "/moved", "/f").await.expect(204);
     assert_eq!(hdfs.follow("GET", &seek).await.expect(200).body, "irst");
 
-    // The same file, with its first content pushed out of history.
-    for _ in 0..12 {
-        site.put("/f", "again").await.expect(204);
-    }
+    site.delete("/f?purge").await.expect(204);
+    hdfs.follow("GET", &seek).await.thrown(404, "FileNotFoundException", "does not exist");
+    site.create("/f", "again").await;
     hdfs.follow("GET", &seek).await.thrown(403, "IOException", "open it again");
 }
 

@@ -13,7 +13,7 @@ use self::overdue::{Batch, Overdue};
 pub(crate) use self::round::Round;
 use super::Ops;
 use crate::{
-    Error, Path, Result, RulesPatch,
+    Error, Path, Result, RulesPatch, Settings,
     api::{
         QuotaUse, Removal, RulesInForce,
         limits::{MAX_RULE_SPAN, MIN_EXPIRE_AFTER},
@@ -49,8 +49,8 @@ pub(crate) async fn in_force(ops: &Ops, path: &Path) -> Result<RulesInForce> {
     Ok(RulesInForce {
         quotas: ops.quotas.uses(&dir.rules.quotas).await?,
         expire_after: dir.rules.expiry.map(|expiry| Duration::from_millis(expiry.after)),
-        keep: Duration::from_millis(dir.rules.retention(ops.retention).span),
-        keep_versions: ops.retention.versions,
+        keep: Duration::from_millis(dir.rules.retention(&ops.retention).span),
+        keep_versions: Some(ops.retention.versions).filter(|&it| it != Settings::THINNED),
     })
 }
 
@@ -90,7 +90,10 @@ pub(crate) async fn removal(ops: &Ops, folder: &Path, patch: RulesPatch) -> Resu
             Batch::Histories { span, histories, .. } => {
                 let now = ops.now();
                 for version in histories.iter().flat_map(|(_, history)| &history.versions) {
-                    if version.expires > now && history::expiry(version.retired, span) <= now {
+                    if version.is_in_trash()
+                        && version.expires > now
+                        && history::expiry(version.retired, span) <= now
+                    {
                         removal.versions += 1;
                         removal.history_bytes += version.bytes.unwrap_or(0);
                     }

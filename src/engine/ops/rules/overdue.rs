@@ -152,7 +152,7 @@ impl<'a> Overdue<'a> {
             level.history = page.more_after.map(Some);
             let histories =
                 page.rows.into_iter().filter_map(|(name, row)| Some((name, decode(&row).ok()?)));
-            let span = level.rules.retention(self.ops.retention).span;
+            let span = level.rules.retention(&self.ops.retention).span;
             return Ok(Batch::Histories {
                 directory: level.directory,
                 span,

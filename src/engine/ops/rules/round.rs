@@ -11,7 +11,7 @@ use super::{
     overdue::{Batch, Overdue},
 };
 use crate::{
-    Path, Result,
+    Conditions, Path, Result,
     engine::{
         commit::unless_missing,
         ops::Ops,
@@ -141,7 +141,7 @@ async fn expire(ops: &Ops, path: Path, seen: Inode) -> Result<()> {
     let expired = ops.retry_on_conflict(|| async {
         let Some(at) = ops.resolver.locate(&path).await? else { return Ok(()) };
         let (meter, seen) = (ops.meter(&at), seen.clone());
-        let disposal = Disposal::Deleted(ops.retention_at(&at));
+        let disposal = Disposal::Deleted(ops.retention_at(&at, &Conditions::default()));
         let deleted = meter.edit([], move |draft, at| {
             let (file, now) = (dentries::inode_for_write(draft, at.name())?, draft.now);
             let is_due = at
@@ -152,7 +152,7 @@ async fn expire(ops: &Ops, path: Path, seen: Inode) -> Result<()> {
             let is_locked = at.dir.locks.iter().any(|lock| lock.expires > system_time(now));
             // A lock of its own is a change too.
             if file.as_ref() == Some(&seen) && is_due && !is_locked {
-                dentries::replace(draft, at.name(), file, None, disposal)?;
+                dentries::replace(draft, at.name(), file, None, disposal.clone())?;
             }
             Ok(())
         });

@@ -75,15 +75,15 @@ async fn verify_digests(ops: &Ops, source: &Location, upload: &StagedUpload) -> 
 
 async fn publish(ops: &Ops, source: &Location, file: Arc<NewFile>) -> Result<StagedUpload, Abort> {
     let (at, checks) = create::prepare(ops, &file).await?;
-    let (meter, retention) = (ops.meter(&at), ops.retention_at(&at));
+    let (meter, retention) = (ops.meter(&at), ops.retention_at(&at, &file.conditions));
     let metered = &meter;
     let steps = |claim_ref: ClaimRef| async move {
         let (whole, published) = freeze(ops, source, claim_ref).await?;
         let content = whole.inode.content.ok_or_else(Upload::missing)?;
         let decision = metered.edit([claim_ref.key()], move |draft, at| {
-            let epoch = decide(draft, claim_ref)?;
-            file.put(draft, at, &checks, &content, &Bytes::new(), retention)?;
-            Ok(epoch)
+            let state = decide(draft, claim_ref)?;
+            file.put(draft, at, &checks, &content, &Bytes::new(), &retention)?;
+            Ok(state)
         });
         Ok(Decided(published, decision.await?))
     };
@@ -137,5 +137,6 @@ fn new_file(state: StoredUpload, acting: Conditions) -> NewFile {
         conditions: Arc::new(conditions),
         content_type: state.content_type,
         modified: state.modified,
+        template: None,
     }
 }

@@ -5,18 +5,22 @@ use std::{sync::atomic::Ordering, time::Duration};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use uuid::Uuid;
 
-use super::Visit;
+use super::{Visit, release_directory};
 use crate::{
     Error, Result,
+    api::Scope,
     engine::{
         ops::rules,
+        past::purge_previous,
         references,
+        registry::shares,
         sweep::damage::{report_damage, set_aside},
-        tree::edit,
         txn::conflicts::Conflicts,
     },
     env::{Millis, Safeguard, millis},
-    format::{Dentry, FollowUp, ROOT, Receipt, Resource, decode, sortable, split_sortable},
+    format::{
+        Dentry, DentryRef, FollowUp, ROOT, Receipt, Resource, decode, sortable, split_sortable,
+    },
     store::{ReadLevel, Scan, Section},
 };
 
@@ -118,9 +122,19 @@ async fn follow_up_one(visit: &Visit<'_>, follow_up: FollowUp) -> Result<Vec<Uui
                 let spares_downloads = !purged && pass.spares_downloads();
                 return references::release(committer, reference, spares_downloads).await;
             }
-            Resource::Directory(child) => edit::schedule_purge(committer, child, purged).await?,
+            Resource::Directory(child) => {
+                release_directory(pass, child, purged.then(Scope::default)).await?
+            }
             Resource::Nothing | Resource::Inline(_) => {}
         },
+        FollowUp::PurgeWithin(child, scope) => release_directory(pass, child, Some(scope)).await?,
+        FollowUp::PurgePrevious(name, scope) => {
+            Box::pin(purge_previous(committer, name, &scope)).await?
+        }
+        FollowUp::Relink { from, to, name } => {
+            let (resolver, dentry) = (&pass.sweeper.ops.resolver, DentryRef { directory, name });
+            Box::pin(shares::relink(committer, resolver, from, to, dentry)).await?
+        }
         FollowUp::Push(folder) => Box::pin(pass.sweeper.ops.pusher.push([folder], ROOT)).await?,
         FollowUp::ApplyRules(folder) => rules::index::note(committer, folder).await?,
         FollowUp::ResolveIntent { name, claim_ref } => {

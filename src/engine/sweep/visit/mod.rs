@@ -3,6 +3,8 @@
 mod journal;
 mod purge;
 
+pub(super) use self::purge::release_directory;
+
 use std::sync::{Arc, atomic::Ordering};
 
 use futures_util::{TryStreamExt, future::try_join_all};
@@ -17,12 +19,14 @@ use crate::{
     Error, Result,
     engine::{
         commit::{Committer, unless_missing},
-        ops::uploads,
+        ops::{backups, uploads},
         tree::history,
         txn::claims::{self, MIN_SILENCE},
     },
     env::{Millis, Safeguard, millis},
-    format::{Claim, ClaimRef, Header, ROOT, Task, decode, is_upload_directory, split_sortable},
+    format::{
+        Claim, ClaimRef, Header, NAMESPACE, ROOT, Task, decode, is_upload_directory, split_sortable,
+    },
     store::{ReadLevel, Scan, Section},
 };
 
@@ -137,7 +141,7 @@ impl Visit<'_> {
     async fn expire_history(&mut self) -> Result<()> {
         let mut pages =
             self.committer.store.pages(Scan::new(self.directory, Section::Expiry, PAGE));
-        let mut more_is_due = true;
+        let (mut more_is_due, mut knows_pins) = (true, false);
         while more_is_due
             && !self.out_of_time()
             && let Some(rows) = pages.try_next().await?
@@ -158,6 +162,9 @@ impl Visit<'_> {
                     None => {}
                 }
             }
+            if !names.is_empty() && !std::mem::replace(&mut knows_pins, true) {
+                report_damage(NAMESPACE, backups::drop_lapsed_pins(&self.pass.sweeper.ops).await)?;
+            }
             self.step(try_join_all(names.into_iter().map(|name| self.expire_name(name)))).await?;
         }
         Ok(())
@@ -173,7 +180,7 @@ impl Visit<'_> {
             if draft.header.is_purging() {
                 return Ok(());
             }
-            history::drop_versions(draft, &name, |version| version.expires <= expired_by)
+            history::expire(draft, &name, expired_by)
         });
         if report_damage(self.directory, unless_missing(expiry.await))?.is_some() {
             self.committer.note_progress();

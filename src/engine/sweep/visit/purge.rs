@@ -6,9 +6,16 @@ use uuid::Uuid;
 use super::{Visit, journal};
 use crate::{
     Result,
-    engine::sweep::damage::report_damage,
+    api::Scope,
+    engine::{
+        ops::backups,
+        past::Places,
+        sweep::{damage::report_damage, pass::Pass},
+        tree::{edit, history},
+        txn::claims,
+    },
     env::Millis,
-    format::{Dentry, FollowUp, Header, History, Inode, Resource, Seal, decode},
+    format::{Dentry, FollowUp, Header, History, NAMESPACE, Seal, Task, decode},
     store::{Scan, ScanPage, Section},
 };
 
@@ -30,14 +37,15 @@ pub(super) async fn run(visit: &mut Visit<'_>) -> Result<bool> {
             }
             break;
         }
-        let Some(Seal::Purging { section, after, ends_downloads }) = header.directory.seal else {
+        let Some(Seal::Purging { section, after, ends_downloads, scope }) = header.directory.seal
+        else {
             return Ok(false);
         };
         let scan = Scan::new(visit.directory, section, PAGE).after(after);
         let ScanPage { rows, more_after } = visit.step(visit.committer.store.scan(scan)).await?;
-        let release = if ends_downloads { FollowUp::Purge } else { FollowUp::Release };
-        let held = resources_in(visit.directory, section, &rows)?;
-        journal::follow_up(visit, held.into_iter().map(release).collect()).await?;
+        let follow_ups =
+            follow_ups_for(visit.directory, section, &rows, ends_downloads.then_some(&scope))?;
+        journal::follow_up(visit, follow_ups).await?;
         let (section, after) = match (section, more_after) {
             (_, after @ Some(_)) => (section, after),
             (Section::Entries, None) if header.row_counts.contains_key(&Section::History) => {
@@ -45,7 +53,7 @@ pub(super) async fn run(visit: &mut Visit<'_>) -> Result<bool> {
             }
             _ => return Ok(true),
         };
-        checkpoint = Some(Seal::Purging { section, after, ends_downloads });
+        checkpoint = Some(Seal::Purging { section, after, ends_downloads, scope });
     }
     if checkpoint.is_some() {
         save(visit, checkpoint).await?;
@@ -64,20 +72,58 @@ async fn save(visit: &Visit<'_>, checkpoint: Option<Seal>) -> Result<Option<Head
     visit.step(saved).await
 }
 
-fn resources_in(
+/// How often a directory that waits looks whether its former places have been purged.
+const RECHECK: u64 = 3_600_000;
+
+/// Purges a directory that has lost its owner, once the past of the places where it was can do
+/// without it. A user's purge has a scope, whose past need not wait.
+pub(in crate::engine::sweep) async fn release_directory(
+    pass: &Pass<'_>,
+    directory: Uuid,
+    scope: Option<Scope>,
+) -> Result<()> {
+    let (committer, ops) = (pass.committer, &pass.sweeper.ops);
+    let (places, now) = (Places::new(&committer.reader), committer.now());
+    let mut due = 0;
+    if scope.as_ref().is_none_or(|scope| !scope.is_everywhere()) {
+        // A move records the place that was left only after it is decided.
+        report_damage(NAMESPACE, claims::conclude_decided(committer, NAMESPACE).await)?;
+        due = places.shield(directory, scope.as_ref(), now).await?.expires.min(now + RECHECK);
+    }
+    if scope.is_none() && due <= now {
+        report_damage(NAMESPACE, backups::drop_lapsed_pins(ops).await)?;
+        due = if places.is_pinned(directory).await? { now + history::PINNED_RECHECK } else { 0 };
+    }
+    match due > now {
+        true => committer.file_job(Task::ReleaseDirectory(directory), due).await.map(drop),
+        false => edit::schedule_purge(committer, directory, scope).await,
+    }
+}
+
+/// `scope` is that of a user's purge.
+fn follow_ups_for(
     directory: Uuid,
     section: Section,
     rows: &[(String, Bytes)],
-) -> Result<Vec<Resource>> {
+    scope: Option<&Scope>,
+) -> Result<Vec<FollowUp>> {
     let mut all = Vec::new();
     for (_, row) in rows {
         let held: Result<Vec<_>> = match section {
-            Section::Entries => {
-                decode(row).map(|it: Dentry| it.inode.iter().map(Inode::resource).collect())
-            }
-            _ => decode(row).map(|it: History| it.versions.iter().map(|it| it.resource).collect()),
+            Section::Entries => decode(row).map(|it: Dentry| {
+                it.inode.into_iter().map(|it| (it.resource(), it.previous)).collect()
+            }),
+            _ => decode(row).map(|it: History| {
+                it.versions.into_iter().map(|it| (it.resource, it.previous)).collect()
+            }),
         };
-        all.extend(report_damage(directory, held)?.into_iter().flatten());
+        for (resource, previous) in report_damage(directory, held)?.into_iter().flatten() {
+            all.push(
+                scope.map_or(FollowUp::Release(resource), |scope| FollowUp::purge(resource, scope)),
+            );
+            let previous = previous.filter(|it| it.dentry.directory != directory).zip(scope);
+            all.extend(previous.map(|(name, scope)| FollowUp::PurgePrevious(*name, scope.clone())));
+        }
     }
     Ok(all)
 }

@@ -23,7 +23,7 @@ use self::{
     writer::Writer,
 };
 use crate::{
-    ByteStream, Result,
+    ByteStream, OpenOptions, Result,
     api::Name,
     http::common::{
         FileRequest, HttpResult, Problem, media, read_body, require_utf8, streamed_body,
@@ -33,9 +33,9 @@ use crate::{
 const FORM_TYPE: &str = "application/x-www-form-urlencoded";
 const MAX_FORM_BYTES: usize = 8 << 20;
 
-pub(super) async fn get(req: &FileRequest) -> HttpResult {
+pub(super) async fn get(req: &FileRequest, state: OpenOptions) -> HttpResult {
     let names = Selection::names(req.query.values("name")?)?;
-    respond(req, names).await
+    respond(req, names, state).await
 }
 
 /// For a selection that is too long for a URL. A page's form may have other fields too.
@@ -50,13 +50,13 @@ pub(super) async fn post(req: &FileRequest, body: Body) -> HttpResult {
     let names = url::form_urlencoded::parse(&form).filter(|(field, _)| field == "name");
     let names = Selection::names(names.map(|(_, name)| name))?;
     drop(form);
-    respond(req, names).await
+    respond(req, names, OpenOptions { version: None, at: req.time("at")? }).await
 }
 
 /// Waits for the first buffer, so that an early fault gets its status. A later one breaks the
 /// connection, and the archive never gets its index.
-async fn respond(req: &FileRequest, names: Vec<Name>) -> HttpResult {
-    let selection = Selection::new(req, names).await?;
+async fn respond(req: &FileRequest, names: Vec<Name>, state: OpenOptions) -> HttpResult {
+    let selection = Selection::new(req, names, state).await?;
     let writer = Writer::with_room_for(selection.count().await?, selection.weight()).await?;
     let name = media::disposition("attachment", &format!("{}.zip", selection.title));
     let path = req.path.clone();
@@ -117,6 +117,9 @@ impl Archive {
             match item {
                 Item::Gone(path) => self.notes.leave_out(&path.below(self.depth)),
                 Item::Present(entry, content) => {
+                    if !entry.exact {
+                        self.notes.note_inexact(&entry.path.below(self.depth));
+                    }
                     let name = self.notes.include(&entry.path.below(self.depth));
                     let (modified, size) = (entry.modified, entry.size);
                     return Ok(Some(Member { name, modified, size, content }));

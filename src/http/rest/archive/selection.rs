@@ -37,6 +37,8 @@ struct Source {
     files: Arc<dyn FileService>,
     path: Path,
     id: Uuid,
+    /// Of all that it holds.
+    state: OpenOptions,
 }
 
 pub(super) struct Member {
@@ -71,8 +73,10 @@ impl Selection {
         Ok(names)
     }
 
-    pub async fn new(req: &FileRequest, names: Vec<Name>) -> Result<Self> {
-        let folder = req.files.stat(&req.path).await?;
+    pub async fn new(req: &FileRequest, names: Vec<Name>, state: OpenOptions) -> Result<Self> {
+        let mut source =
+            Source { files: req.files.clone(), path: req.path.clone(), id: Uuid::nil(), state };
+        let folder = source.stat(&req.path).await?;
         folder.require_directory()?;
         let title = match (&names[..], req.caller.shared_name()) {
             ([only], _) => only.as_str(),
@@ -80,7 +84,7 @@ impl Selection {
             (_, None | Some("")) => "files",
             (_, Some(shared)) => shared,
         };
-        let source = Source { files: req.files.clone(), path: req.path.clone(), id: folder.id };
+        source.id = folder.id;
         Ok(Self { source, title: title.to_owned(), names })
     }
 
@@ -92,15 +96,13 @@ impl Selection {
     /// About how many members there are. Fails unless the caller can read all that is named.
     pub async fn count(&self) -> Result<u64> {
         let Source { files, path: folder, .. } = &self.source;
-        let below = |path: Path| async move {
-            files.summary(&path).await.map(|sum| sum.files + sum.directories)
-        };
+        let below = |path: Path| async move { self.source.count_below(&path).await };
         if self.names.is_empty() {
             return below(folder.clone()).await;
         }
         let mut is_file = vec![false; self.names.len()];
         if self.names.len() > MANY_NAMES {
-            let mut entries = files.list(folder, ListOptions::default()).await?.entries;
+            let mut entries = files.list(folder, self.source.listing(false)).await?.entries;
             while let Some(entry) = entries.try_next().await? {
                 if let Ok(at) = self.names.binary_search_by(|it| it.key().cmp(entry.path.key())) {
                     is_file[at] = !entry.directory && !entry.damaged;
@@ -134,8 +136,32 @@ impl Selection {
 }
 
 impl Source {
+    fn is_past(&self) -> bool {
+        self.state.version.is_some() || self.state.at.is_some()
+    }
+
+    fn listing(&self, recursive: bool) -> ListOptions {
+        let OpenOptions { version, at } = self.state.clone();
+        ListOptions { recursive, version, at, ..ListOptions::default() }
+    }
+
+    async fn stat(&self, path: &Path) -> Result<Entry> {
+        match self.is_past() {
+            true => Ok(self.files.open(path, self.state.clone()).await?.entry),
+            false => self.files.stat(path).await,
+        }
+    }
+
+    async fn count_below(&self, path: &Path) -> Result<u64> {
+        if !self.is_past() {
+            return self.files.summary(path).await.map(|sum| sum.files + sum.directories);
+        }
+        let entries = self.files.list(path, self.listing(true)).await?.entries;
+        entries.try_fold(0, async |count, _| Ok(count + 1)).await
+    }
+
     async fn all(self) -> Result<Items> {
-        let listing = self.files.list(&self.path, recursive()).await?;
+        let listing = self.files.list(&self.path, self.listing(true)).await?;
         listing.folder.require_directory()?;
         Ok(self.walk(listing.entries))
     }
@@ -143,7 +169,7 @@ impl Source {
     /// A child, and all below it.
     async fn named(self, name: Name) -> Result<Items> {
         let top = self.path.child(name);
-        let items = match self.files.list(&top, recursive()).await {
+        let items = match self.files.list(&top, self.listing(true)).await {
             Ok(listing) => {
                 let below = self.clone().walk(listing.entries);
                 stream::iter([Ok(unopened(listing.folder))]).chain(below).boxed()
@@ -174,7 +200,7 @@ impl Source {
     }
 
     async fn unless_still_there(self, (path, id): (Path, Uuid)) -> Result<Option<Item>> {
-        match self.files.stat(&path).await {
+        match self.stat(&path).await {
             Ok(now) => Ok((now.id != id).then_some(Item::Gone(path))),
             Err(error) => self.gone(path, error).await.map(Some),
         }
@@ -185,7 +211,7 @@ impl Source {
             Item::Present(entry, _) if !entry.directory => entry.path,
             other => return Ok(other),
         };
-        match self.files.open(&path, OpenOptions::default()).await {
+        match self.files.open(&path, self.state.clone()).await {
             Ok(file) if file.entry.directory => Ok(Item::Gone(path)),
             Ok(file) => {
                 let content = file.read_all();
@@ -197,17 +223,13 @@ impl Source {
 
     /// Passes `error` on, unless it says that `path` has left a folder which is itself still there.
     async fn gone(&self, path: Path, error: Error) -> Result<Item> {
-        use ErrorKind::{Conflict, NotDirectory, NotFound};
-        let has_left = matches!(error.kind(), NotFound | NotDirectory | Conflict);
-        match has_left && self.files.stat(&self.path).await?.id == self.id {
+        use ErrorKind::{Conflict, HistoryExpired, NotDirectory, NotFound};
+        let has_left = matches!(error.kind(), NotFound | NotDirectory | Conflict | HistoryExpired);
+        match has_left && self.stat(&self.path).await?.id == self.id {
             true => Ok(Item::Gone(path)),
             false => Err(error),
         }
     }
-}
-
-fn recursive() -> ListOptions {
-    ListOptions { recursive: true, ..ListOptions::default() }
 }
 
 fn unopened(entry: Entry) -> Item {

@@ -1,13 +1,13 @@
 // Changes to files and folders. Each holds only for what the page showed.
 
 import { describe, each } from "./batches.js";
-import { ask } from "./dialogs.js";
-import { make, site } from "./dom.js";
+import { ask, toast } from "./dialogs.js";
+import { findAll, make, quoted, site } from "./dom.js";
+import { itemOf, selected } from "./listing.js";
 import { change, Doubt, holdSame, keeping, look, occupant, versionsOf } from "./lookups.js";
 import { refresh } from "./navigation.js";
 import { requireNoUploads } from "./queue.js";
-import { Failure, ifAt, ifMatch, join, Outdated, parentOf, send, splitName, urlOf } from "./requests.js";
-import { confirmEndOfLinks } from "./sharing.js";
+import { Failure, ifAt, ifMatch, join, parentOf, send, splitName, urlOf } from "./requests.js";
 
 /**
  * @import { Item } from "./listing.js"
@@ -72,7 +72,7 @@ export async function makeFolder(path, parent) {
 export function rename(item) {
   return askForName("Rename", "Rename", item, async (to) => {
     requireNoUploads(item);
-    return (await confirmEndOfLinks([item], "Rename")) && transfer("MOVE", item, to);
+    return transfer("MOVE", item, to);
   });
 }
 
@@ -153,7 +153,7 @@ async function bringBack(item, url) {
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
     const isTaken = error.code === "conflict" || (error.status === 412 && url.endsWith("="));
-    throw isTaken ? new Error("Something else has its name now. Rename that, and then restore this from the trash.") : error;
+    throw isTaken ? new Error("Something else has its name now. Restore it from the trash under another name.") : error;
   }
 }
 
@@ -165,13 +165,45 @@ export function restore(item, url) {
   return each([item], RESTORE, () => bringBack(item, url));
 }
 
-/** @param {Item} item */
+/** Of a name's versions in the trash, the one that was ticked last. */
+export function restoreChosen() {
+  const urls = new Map(findAll("[data-restores]").map((form) => [itemOf(form).id + itemOf(form).path, form.getAttribute("action") ?? ""]));
+  return each(selected(), RESTORE, (item) => bringBack(item, urls.get(/** @type {Item} */ (item).id + item.path) ?? ""));
+}
+
+/** @param {Item} item In the trash, where its id is its version's. */
+export async function restoreAs(item) {
+  // The folder that it was in may be gone.
+  const start = { ...item, path: join(await nearestFolder(parentOf(item.path)), item.name) };
+  const made = await askForName("Restore under another name", "Restore", start, (to) => {
+    const request = () => send("POST", `${urlOf(item.path)}?restore=${item.id}`, { headers: { Destination: urlOf(to), Overwrite: "F" } });
+    return change(request, async (wasLost) => wasLost && Boolean(await look(to))).catch((error) => {
+      throw error.status === 412 ? new Failure(412, { code: "already_exists" }) : error;
+    });
+  });
+  if (made) toast(["Restored as ", ...quoted(made)]);
+}
+
+/**
+ * @param {string} path
+ * @returns {Promise<string>}
+ */
+async function nearestFolder(path) {
+  return path === "/" || (await look(path))?.isFolder ? path : nearestFolder(parentOf(path));
+}
+
+/** @param {Item} item In the trash. Whatever else has had its name stays. */
 export async function purge(item) {
   if (!(await confirmDelete([item]))) return;
-  await each([item], DELETE, async ({ path, etag }) => {
-    // A purge takes all that the name holds and has held.
-    if ((await versionsOf(path))[0]?.etag !== etag) throw new Outdated();
-    const request = () => send("DELETE", `${urlOf(path)}?purge`, { headers: { "If-None-Match": "*" } });
-    await change(request, async () => !(await versionsOf(path)).some((version) => version.etag === etag));
-  });
+  const url = `${urlOf(item.path)}?version=${item.id}`;
+  const isGone = () => send("GET", `${url}&stat`).then(() => false, (error) => error.status === 404 || Promise.reject(error));
+  await each([item], DELETE, () => change(() => send("DELETE", `${url}&purge`), async (wasLost) => wasLost && isGone()));
+}
+
+/** @param {Item} folder */
+export async function emptyTrash(folder) {
+  const warning = "All that was deleted in this folder or below it goes for good, and so do the earlier versions of its files.";
+  const act = () => send("DELETE", `${urlOf(folder.path)}?deleted`);
+  await ask({ title: ["Empty the trash?"], content: [make("p", {}, warning)], answers: ["Empty it"], risky: true, act });
+  await refresh();
 }

@@ -17,7 +17,7 @@ export class Doubt extends Error {
 }
 
 /**
- * @param {Omit<Entry, "isFolder"> & {directory: boolean}} json
+ * @param {Omit<Entry, "isFolder"> & {directory: boolean, id: string}} json
  * @returns {Entry}
  */
 function entryOf(json) {
@@ -31,7 +31,7 @@ function entryOf(json) {
 export async function keeping(path) {
   if ([path, parentOf(path)].includes(find("#subject")?.dataset.path ?? "")) return site();
   const { keep, keep_versions: versions } = (await send("GET", `${urlOf(path)}?rules`)).response;
-  return { keepsHistory: keep !== "0s", keepsVersions: keep !== "0s" && versions > 0 };
+  return { keepsHistory: keep !== "0s", keepsVersions: keep !== "0s" && versions !== 0 };
 }
 
 /** @param {unknown} error */
@@ -106,7 +106,7 @@ export async function holdSame(one, other) {
  * @returns {Promise<Entry[]>}
  */
 export async function versionsOf(path) {
-  const answer = await send("GET", `${urlOf(path)}?versions`).catch(unlessMissing);
+  const answer = await send("GET", `${urlOf(path)}?versions&predecessors`).catch(unlessMissing);
   return answer?.response.entries.map(entryOf) ?? [];
 }
 

@@ -1,6 +1,6 @@
 // Joins the page's buttons and keys to what they do.
 
-import { newFolder, purge, remove, rename, restore } from "./actions.js";
+import { emptyTrash, newFolder, purge, remove, rename, restore, restoreAs, restoreChosen } from "./actions.js";
 import { watchClicks } from "./clicks.js";
 import { explain, menu, toast } from "./dialogs.js";
 import { around, find, findAll, named } from "./dom.js";
@@ -25,7 +25,10 @@ import { FILE_LINKS, view } from "./viewer.js";
 const ACTIONS = {
   "choose-files": () => choose(false),
   "choose-folder": () => choose(true),
+  "empty-trash": emptyTrash,
   "new-folder": newFolder,
+  "restore-as": restoreAs,
+  "restore-chosen": restoreChosen,
   copy: async () => transferAll("COPY", await selectedEntries()),
   delete: async () => remove(await selectedEntries()),
   edit: async () => (await edit(location.href)) && refresh(),
@@ -67,6 +70,9 @@ addEventListener("submit", (event) => {
   if (form.matches("[data-restores]")) {
     event.preventDefault();
     restore(itemOf(form), form.action);
+  } else if (form.matches("[data-moment]")) {
+    event.preventDefault();
+    go(`${form.action}?at=${new Date(/** @type {HTMLInputElement} */ (form[0]).value).toISOString()}`);
   }
 });
 

@@ -9,7 +9,6 @@ import { entriesOf, freeName, look, occupant } from "./lookups.js";
 import { pickFolder } from "./picker.js";
 import { requireNoUploads } from "./queue.js";
 import { Failure, join, Outdated, parentOf, titleOf } from "./requests.js";
-import { confirmEndOfLinks } from "./sharing.js";
 
 /**
  * @import { Step } from "./batches.js"
@@ -30,7 +29,6 @@ export async function transferAll(method, items) {
   const leaving = moves ? items.filter(({ path }) => parentOf(path) !== folder.path) : [];
   const mayReplace = folder.offers.has("replace");
   if (leaving.length && !mayReplace && !(await confirmOneWay(leaving, folder))) return;
-  if (!(await confirmEndOfLinks(leaving, "Move"))) return;
   const clashes = new Clashes(items.length > 1, mayReplace);
   const undo = moves && mayReplace ? { verb: "move back", past: "Moved back" } : undefined;
   const words = { verb: label.toLowerCase(), past: moves ? "Moved" : "Copied", where: [" to ", ...quoted(titleOf(folder.path))], undo };

@@ -130,7 +130,7 @@ export function watchNavigation() {
     await go(link.href);
   });
   addEventListener("submit", async (event) => {
-    const form = around(event, "form.search, .pages form");
+    const form = around(event, "form[role=search], .pages form");
     if (!(form instanceof HTMLFormElement)) return;
     event.preventDefault();
     await go(submittedUrl(form));

@@ -1,12 +1,11 @@
 // Making and revoking share links.
 
-import { describe } from "./batches.js";
 import { ask, explain, present, toast } from "./dialogs.js";
 import { button, find, icon, make, quoted, site } from "./dom.js";
-import { counted, time } from "./format.js";
+import { time } from "./format.js";
 import { change } from "./lookups.js";
 import { refresh } from "./navigation.js";
-import { Failure, isWithin, parentOf, send, titleOf } from "./requests.js";
+import { Failure, send, titleOf } from "./requests.js";
 
 /**
  * @import { Item } from "./listing.js"
@@ -162,20 +161,4 @@ export async function revoke(link) {
   if (!(await confirmRevoke(link))) return;
   await refresh();
   toast(["Revoked the link"]);
-}
-
-/**
- * A link does not follow what it shares. Gives whether to go on.
- * @param {Item[]} items Of one folder.
- * @param {string} verb
- */
-export async function confirmEndOfLinks(items, verb) {
-  if (!items[0]?.offers.has("share-read")) return true;
-  const live = (await linksWithin(items.length > 1 ? parentOf(items[0].path) : items[0].path)).filter(({ fault }) => !fault);
-  const ending = live.filter((link) => items.some(({ path }) => isWithin(link.path, path)));
-  if (!ending.length) return true;
-  const shared = items.filter(({ path }) => ending.some((link) => isWithin(link.path, path)));
-  const warning = ["A link does not follow what it shares. Put ", ...describe(shared), " back to make it work again, or share anew."];
-  const title = [`${counted(ending.length, "shared link")} will stop working`];
-  return Boolean(await ask({ title, content: [make("p", {}, ...warning)], answers: [`${verb} anyway`], risky: true, isSudden: true }));
 }

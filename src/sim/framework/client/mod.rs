@@ -117,7 +117,7 @@ impl Clients {
                 Call::Append { data: data(len), condition: unchanged }
             }
             Action::Restore(index) => {
-                let version = pick(&fs.versions(&path).await.ok()?, index)?;
+                let version = pick(&testing::in_trash(fs, &path).await.ok()?, index)?;
                 return Some((path, Call::Restore(View::from(&version.entry)), version.id));
             }
             Action::Refresh(index) | Action::Unlock(index) => {
@@ -181,7 +181,7 @@ impl Clients {
                 written
             }
             Call::Delete { only_if_empty, purge } => {
-                let options = DeleteOptions { conditions, only_if_empty, purge };
+                let options = DeleteOptions { conditions, only_if_empty, purge, version: None };
                 return fs.delete(path, options).await.map(|()| Outcome::Done);
             }
             Call::Refresh(_) => {

@@ -18,7 +18,7 @@ const COSTS: &[(&str, &str)] = &[
     ("put new 2", "1 commit, 3 read"),
     ("put new 3", "1 commit, 3 read"),
     ("put long 40", "10 chunk, 2 commit, 7 read, 1 seed"),
-    ("append long", "1 chunk, 2 commit, 9 read, 1 seed"),
+    ("append long", "1 chunk, 4 commit, 11 read, 1 seed"),
     ("move new newer", "1 commit, 6 read"),
     ("move newer sub/new", "5 commit, 17 read"),
     ("copy small twin", "1 commit, 6 read"),

@@ -185,6 +185,7 @@ async fn forget_totals(world: &World) {
     let store = world.store.connect();
     for (id, partition) in world.store.contents() {
         let strip = |inode| Inode { report: None, changed: 0, ..inode };
+        let mut emptied = 0;
         let writes = partition.rows.iter().filter_map(|(key, row)| {
             let value = match key.section {
                 Section::Entries => encode(&Dentry {
@@ -195,18 +196,27 @@ async fn forget_totals(world: &World) {
                 Section::History => {
                     let mut history: History = decode(row).ok()?;
                     history.versions.iter_mut().for_each(|version| version.bytes = None);
+                    history.below = false;
+                    if history.versions.is_empty() {
+                        emptied += 1;
+                        return Some((key.clone(), None));
+                    }
                     encode(&history)
                 }
                 _ => return None,
             };
             Some((key.clone(), Some(Row::plain(value))))
         });
+        let writes = writes.collect();
         let forget = |header: bytes::Bytes| {
             let mut header: Header = decode(&header).unwrap();
             header.directory.rollup = <_>::default();
+            if emptied > 0 {
+                header.row_counts.get_mut(&Section::History).unwrap().rows -= emptied;
+            }
             encode(&header)
         };
-        tamper(&*store, id, writes.collect(), forget).await;
+        tamper(&*store, id, writes, forget).await;
     }
 }
 
@@ -243,17 +253,37 @@ fn a_store_without_totals_is_counted_while_it_serves_however_often_that_is_cut_s
 }
 
 #[test]
+fn a_chain_that_outlasts_a_round_of_pushes_is_not_begun_again() {
+    in_world(async |world| {
+        let fs = world.start(Duration::ZERO).await;
+        put_with_parents(&fs, &"/d".repeat(100), "x").await?;
+        world.set_max_delay_ms(400);
+        fs.connection.take_calls();
+        sleep(10 * MINUTE).await;
+        let calls = fs.connection.take_calls();
+        let commits = calls.split(", ").find_map(|it| it.strip_suffix(" commit"));
+        assert!(commits.unwrap().parse::<u64>().unwrap() < 500, "{calls}");
+        world.set_max_delay_ms(0);
+        assert_eq!(tree(&fs, "/").await?, Some([1, 99, 1, 0]));
+        Ok(())
+    });
+}
+
+#[test]
 fn the_totals_of_a_chain_of_folders_cost_no_more_than_its_length() {
     let calls = |depth: usize| {
         in_world(async |world| {
             let fs = world.start(Duration::ZERO).await;
             put_with_parents(&fs, &"/d".repeat(depth), "x").await?;
+            fs.connection.take_calls();
             fs.close().await;
             fs.collect_garbage().await?;
             assert_eq!(tree(&fs, "/").await?, Some([1, depth as u64 - 1, 1, 0]));
-            Ok(world.store.calls())
+            let calls = fs.connection.take_calls();
+            let commits = calls.split(", ").find_map(|it| it.strip_suffix(" commit"));
+            Ok(commits.unwrap().parse::<u64>().unwrap())
         })
     };
     let (short, long) = (calls(40), calls(160));
-    assert!(long < 5 * short, "{short} calls, and {long} at four times the depth");
+    assert!(long < 5 * short, "{short} commits, and {long} at four times the depth");
 }

@@ -37,7 +37,12 @@ impl Fixture<'_> {
     }
 
     async fn list(&self, folder: &str, after: Option<&str>) -> Result<String> {
-        let options = ListOptions { recursive: true, after: after.map(path), size_hint: None };
+        let options = ListOptions {
+            recursive: true,
+            after: after.map(path),
+            size_hint: None,
+            ..ListOptions::default()
+        };
         let entries: Vec<_> =
             self.fs.list(&path(folder), options).await?.entries.try_collect().await?;
         Ok(show(&entries))

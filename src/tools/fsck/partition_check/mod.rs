@@ -39,6 +39,7 @@ const SECTIONS: [Section; Section::ALL.len()] = [
     Section::Roster,
     Section::Sessions,
     Section::Rules,
+    Section::Rewinds,
     Section::Work,
     Section::Names,
 ];
@@ -114,6 +115,9 @@ pub(super) struct PartitionCheck {
     expiring_shares: BTreeSet<Uuid>,
     signed_in: BTreeSet<Uuid>,
     ruled: BTreeSet<Uuid>,
+    rewinds: BTreeSet<Uuid>,
+    /// The names whose folders have history in them, or whose history says so, but not both.
+    mismarked: BTreeMap<String, bool>,
 }
 
 struct WantedInline {

@@ -10,8 +10,8 @@ use crate::{
     api::Incarnation,
     format::{
         Claim, Dentry, FollowUp, History, Inline, Inode, Job, LockHint, NAMESPACE, Purpose,
-        Receipt, ReferenceState, Resource, RuledFolder, StoredShare, Task, UserSessions, decode,
-        expiry_key, split_sortable,
+        Receipt, ReferenceState, Resource, RuledFolder, StoredRewind, StoredShare, Task,
+        UserSessions, decode, expiry_key, split_sortable,
     },
     store::{Key, Section},
     tools::fsck::{content::InodeRow, finding::Fix, pushes::ReportMark, report::Kind},
@@ -40,6 +40,9 @@ impl PartitionCheck {
             Section::Roster => id(name).and(decode::<Incarnation>(value)).map(drop),
             Section::Sessions => self.sessions(name, value),
             Section::Rules => self.ruled_folder(name, value),
+            Section::Rewinds => {
+                decode(value).map(|it: StoredRewind| _ = self.rewinds.insert(it.rewind.id))
+            }
             Section::Work => self.job(name, value),
             Section::Names => self.name_index(value),
         };
@@ -71,6 +74,9 @@ impl PartitionCheck {
         self.totals.bytes = self.totals.bytes.saturating_add(inode.size());
         inode.report.iter().for_each(|it| self.totals.rollup.count_folder(it, u64::saturating_add));
         self.add_folder_facts(&inode);
+        if inode.has_history() && self.location.partition != NAMESPACE {
+            self.mismarked.insert(name.to_owned(), true);
+        }
         let sha256 = inode.content.as_ref().map(|content| content.sha256);
         self.add_resource(name, inode.resource(), role, sha256);
         if role == Role::Owns {
@@ -102,7 +108,10 @@ impl PartitionCheck {
     }
 
     fn history(&mut self, name: &str, history: History) {
-        self.expiries.insert(expiry_key(history.filed, name).name);
+        self.expiries.extend(history.first_expiry().map(|_| expiry_key(history.filed, name).name));
+        if history.below && self.mismarked.remove(name).is_none() {
+            self.mismarked.insert(name.to_owned(), false);
+        }
         for version in history.versions {
             self.counts.versions += 1;
             self.totals.rollup.count_version(version.bytes, u64::saturating_add);
@@ -123,6 +132,8 @@ impl PartitionCheck {
                 self.add_folder_facts(&inode);
                 self.follow(&name, Section::Past.key(row), inode);
             }
+            // A folder that lives on.
+            Some((_, Resource::Nothing)) if inode.is_directory() => {}
             Some(_) => return Err(Error::corrupt("it disagrees with the name's history")),
             None => self.report_stray(Section::Past.key(row), Fix::Quarantine),
         }
@@ -185,7 +196,12 @@ impl PartitionCheck {
                 {
                     self.intents.remove(&name);
                 }
-                FollowUp::ResolveIntent { .. } => {}
+                FollowUp::PurgeWithin(id, _) => {
+                    self.add_fact(Resource::Directory(id), Role::Releases)
+                }
+                FollowUp::ResolveIntent { .. }
+                | FollowUp::PurgePrevious(..)
+                | FollowUp::Relink { .. } => {}
                 FollowUp::Push(folder) => self.reports.due.push(folder),
                 FollowUp::ApplyRules(folder) => self.facts.push((folder, Role::IndexesRules)),
             }
@@ -222,6 +238,8 @@ impl PartitionCheck {
                 self.facts.extend(partitions.into_iter().map(|id| (id, Role::Mentions)));
             }
             Task::Release(reference) => self.add_fact(Resource::Content(reference), Role::Releases),
+            Task::ReleaseDirectory(id) => self.add_fact(Resource::Directory(id), Role::Releases),
+            Task::Rewind(id) => _ = self.rewinds.remove(&id),
             Task::ExpireShare(id) => _ = self.expiring_shares.remove(&id),
             Task::ExpireSessions(user) => _ = self.signed_in.remove(&user),
             Task::ApplyRules(folder) => _ = self.ruled.remove(&folder),

@@ -21,6 +21,7 @@ impl PartitionCheck {
             self.inlines.clear();
             self.pasts.clear();
             self.expiries.clear();
+            self.mismarked.clear();
         } else {
             self.compare_header();
             self.tentative.append(strays);
@@ -85,6 +86,9 @@ impl PartitionCheck {
             holds: header.directory.holds,
             backref: header.directory.backref,
             seal: header.directory.seal,
+            clock: header.directory.clock,
+            forgotten_until: header.directory.forgotten_until,
+            former_places: header.directory.former_places,
             vacated_names: header.directory.vacated_names,
         };
         header.journal.last = header.journal.trimmed.max(self.last_receipt);
@@ -136,6 +140,17 @@ impl PartitionCheck {
             let finding =
                 at.finding(Kind::StrandedWork, format!("nothing applies the rules of {folder}"));
             found.push(finding.fix(Fix::AddJob(Task::ApplyRules(folder))));
+        }
+        for id in take(&mut self.rewinds) {
+            let finding =
+                at.finding(Kind::StrandedWork, format!("nothing attends to the rewind {id}"));
+            found.push(finding.fix(Fix::AddJob(Task::Rewind(id))));
+        }
+        for (name, below) in take(&mut self.mismarked) {
+            let detail = "its history is wrong about whether the folder has a trash";
+            found.push(
+                at.named(&name).finding(Kind::WrongTotals, detail).fix(Fix::MarkBelow(below)),
+            );
         }
         let has_work = self.header.is_purging()
             || [Section::Journal, Section::Claims, Section::Expiry]

@@ -153,6 +153,13 @@ impl Repairer<'_> {
             }
             Fix::AddJob(task) => _ = edit.add_job(task.clone(), now()),
             Fix::DropVersion(version) => return Ok(drop_version(edit, name, *version).is_some()),
+            Fix::MarkBelow(below) => {
+                let row = edit.row(&Section::History.key(name));
+                let Ok(history) = row.map_or(Ok(History::default()), |row| decode(&row)) else {
+                    return Ok(false);
+                };
+                put_history(edit, name, History { below: *below, ..history });
+            }
             Fix::RemoveDentry => edit.set_inode(name, None),
             Fix::ReplaceDirectory => {
                 let Some(inode) = edit.inode(name) else { return Ok(false) };
@@ -255,16 +262,20 @@ impl Repairer<'_> {
 }
 
 fn drop_version(edit: &mut Edit, name: &str, version: Uuid) -> Option<()> {
-    let key = Section::History.key(name);
-    let mut history: History = decode(&edit.row(&key)?).ok()?;
+    let mut history: History = decode(&edit.row(&Section::History.key(name))?).ok()?;
     let dropped = history.versions.extract_if(.., |it| it.id == version).next()?;
     edit.remove(dropped.key());
     edit.header.directory.rollup.count_version(dropped.bytes, u64::saturating_sub);
-    if history.versions.is_empty() {
-        edit.remove(expiry_key(history.filed, name));
-        edit.remove(key);
-    } else {
-        edit.put(key, encode(&history));
+    if history.first_expiry().is_none() {
+        edit.remove(expiry_key(std::mem::take(&mut history.filed), name));
     }
+    put_history(edit, name, history);
     Some(())
+}
+
+fn put_history(edit: &mut Edit, name: &str, history: History) {
+    match history == History::default() {
+        true => edit.remove(Section::History.key(name)),
+        false => edit.put(Section::History.key(name), encode(&history)),
+    }
 }

@@ -15,8 +15,8 @@ use super::{
 use crate::{
     Error, ErrorKind, Result,
     format::{
-        Backref, Content, Header, Inline, Inode, Layout, Piece, ROOT, Reference, chunk_checksum,
-        encode,
+        Backref, Content, Header, Inline, Inode, Layout, Piece, ROOT, Reference, Stamp,
+        chunk_checksum, encode,
     },
     store::{Chunk, Key, Section},
     tools::{
@@ -150,7 +150,18 @@ impl Repairer<'_> {
 fn new_inode(name: &str) -> Inode {
     let (id, etag, name) = (Uuid::new_v4(), fastrand::u64(..), name.to_owned());
     let (changed, now, report) = (now(), now().cast_signed(), Some(Box::default()));
-    Inode { id, name, etag, created: now, modified: now, changed, report, ..Inode::default() }
+    let since = Stamp { time: changed, era: 0 };
+    Inode {
+        id,
+        name,
+        etag,
+        created: now,
+        modified: now,
+        changed,
+        report,
+        since,
+        ..Inode::default()
+    }
 }
 
 fn file(name: &str, size: u64, sha256: impl Into<[u8; 32]>, layout: Layout) -> Inode {

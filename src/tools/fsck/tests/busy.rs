@@ -10,7 +10,14 @@ use crate::{
     api::{PartOptions, UploadOptions, Uploads},
 };
 
-pub(super) async fn run(fx: Fixture) {
+/// Versions expire meanwhile, and a folder that waits for the past of its former place ends.
+const KEEP: std::time::Duration = std::time::Duration::from_secs(2);
+
+pub(super) async fn run(Fixture { store, .. }: Fixture) {
+    let settings =
+        crate::Settings { grace: <_>::default(), keep: KEEP, keep_versions: 2, ..<_>::default() };
+    let files = crate::FileSystem::on_store(store.clone(), settings).await.unwrap();
+    let fx = Fixture { store, files };
     let wanted = std::env::var("CASSDAV_TEST_OPERATIONS").map_or(300, |n| n.parse().unwrap());
     let (done, stop) = (AtomicU64::new(0), AtomicBool::new(false));
     let work = async |seed| {
@@ -34,6 +41,7 @@ pub(super) async fn run(fx: Fixture) {
         _ = join(join_all((0..4).map(work)), watch) => {}
         () = fx.files.sweep_forever() => {}
     }
+    tokio::time::sleep(KEEP).await;
     fx.leave_nothing(&["/top"]).await;
 }
 

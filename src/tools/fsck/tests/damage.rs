@@ -65,7 +65,10 @@ pub(super) async fn run(fx: Fixture) {
         assert!(!report.clean && report.repaired.is_empty());
 
         let report = fx.check(true).await;
-        let left: Vec<_> = report.problems.iter().map(|it| it.path.as_deref().unwrap()).collect();
+        let mut left: Vec<_> =
+            report.problems.iter().map(|it| it.path.as_deref().unwrap()).collect();
+        // A file and its earlier states may share what is damaged.
+        left.dedup();
         assert_eq!((left, report.clean), (Vec::from_iter(broken), broken.is_none()), "{report}");
         // With no cached content, and after any release that the repair has set off.
         let fx = Fixture::on(fx.store.clone()).await;

@@ -54,7 +54,12 @@ async fn a_folder_that_is_half_erased_raises_no_alarm() {
     fx.clear(id, Section::Entries).await;
     assert!(!fx.check(false).await.clean);
 
-    let seal = Seal::Purging { section: Section::Entries, after: None, ends_downloads: false };
+    let seal = Seal::Purging {
+        section: Section::Entries,
+        after: None,
+        ends_downloads: false,
+        scope: <_>::default(),
+    };
     fx.amend(id, |header| header.directory.seal = Some(seal)).await;
     let report = fx.check(false).await;
     assert!(report.clean, "{report}");

@@ -140,8 +140,9 @@ pub async fn expect_no_leak(copy: &Simulated) {
     }
     let mut entries = list(&files, &Path::root()).await.unwrap();
     entries.extend(trash(&files, &Path::root()).await.unwrap().into_iter().map(|it| it.entry));
-    for entry in entries {
-        purge(&files, &entry.path.to_string()).await.unwrap();
+    for path in std::collections::BTreeSet::from_iter(entries.iter().map(|it| it.path.to_string()))
+    {
+        purge(&files, &path).await.unwrap();
     }
     files.close().await;
     files.collect_garbage().await.unwrap();

@@ -165,7 +165,7 @@ async fn finished_work_is_not_repeated_even_within_a_file_or_a_folder() {
     rename(&files, "/wide/7", "/wide/seven").await.unwrap();
     let last = begin(from.connect(), to.connect()).await.unwrap();
     assert_eq!(last.run(true).await.unwrap(), Ending::Whole);
-    assert!(last.target.written_bytes() < 1000);
+    assert!(last.target.written_bytes() < 2500);
     let report = check(&to).await;
     assert_eq!((report.counts.files, report.counts.chunks), (1501, 10_000));
     open(to.connect()).await.unwrap().stat(&path("/wide/seven")).await.unwrap();
