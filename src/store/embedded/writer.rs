@@ -204,9 +204,11 @@ fn write_kind(commit: &Commit) -> WriteKind {
     let writes = |section, present| {
         commit.writes.iter().any(|(key, row)| key.section == section && row.is_some() == present)
     };
+    // Such as a folder's new totals, without which clean-up cannot end.
+    let only_tidies = !commit.durable && !writes(Section::Journal, true);
     if writes(Section::Inline, true) {
         WriteKind::Content
-    } else if writes(Section::Entries, true) && !writes(Section::Entries, false) {
+    } else if writes(Section::Entries, true) && !writes(Section::Entries, false) && !only_tidies {
         WriteKind::Names
     } else {
         WriteKind::Maintenance
