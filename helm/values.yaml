@@ -55,6 +55,23 @@ migration:
   # Like cassandra.existingSecret, for a role that may change the schema.
   existingSecret: ""
 
+# A CronJob that adds a backup to a volume, and then prunes the old ones.
+backup:
+  enabled: false
+  schedule: "17 3 * * *"
+  # Backups that are older than this go, but never the newest. Empty keeps all.
+  keep: 30d
+  # A volume that shares no disk with the store. If empty, one of this size and class is made.
+  existingClaim: ""
+  size: 20Gi
+  storageClass: ""
+  # A Secret whose key `credentials` is NAME:PASSWORD or a token, with admin on /. If empty, the administrator's.
+  credentialsSecret: ""
+  # The server's URL. Empty for the Service's. With server.tlsSecret, give one that the certificate names.
+  url: ""
+  # A Secret whose key `ca.crt` has signed that certificate.
+  caSecret: ""
+
 server:
   basePath: /
   logFormat: json

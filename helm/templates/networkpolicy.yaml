@@ -14,7 +14,7 @@ spec:
     - ports: [{port: 8080}{{ if $.Values.webhdfs.enabled }}, {port: 9870}{{ end }}]
       from:
         {{- .from | default $namespace | toYaml | nindent 8 }}
-        {{- /* For `helm test`. */}}
+        {{- /* For `helm test`, and for backups. */}}
         - podSelector:
             matchLabels:
               {{- include "cassdav.releaseLabels" $ | nindent 14 }}

@@ -22,6 +22,14 @@
 {{- if and (.Values.httpRoute).enabled (not (and .Values.httpRoute.host .Values.httpRoute.parentRefs)) }}
 {{- fail "httpRoute.enabled needs httpRoute.host and httpRoute.parentRefs" }}
 {{- end }}
+{{- if (.Values.backup).enabled }}
+{{- if and .Values.server.tlsSecret (not .Values.backup.url) }}
+{{- fail "backup.enabled with server.tlsSecret needs backup.url, with a host that the certificate names" }}
+{{- end }}
+{{- if not (or .Values.auth.admin.enabled .Values.auth.allowAnonymous .Values.backup.credentialsSecret) }}
+{{- fail "backup.enabled without auth.admin.enabled needs backup.credentialsSecret" }}
+{{- end }}
+{{- end }}
 {{- if not .Values.allowPlainHttp }}
 {{- $otherwise := "or passwords would travel in the clear; if TLS ends before it, set allowPlainHttp=true" }}
 {{- if and .Values.ingress.enabled (not .Values.ingress.tlsSecret) }}

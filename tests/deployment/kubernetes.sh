@@ -37,7 +37,7 @@ secret_value() { kubectl get secret "$1" --output json | jq -er --arg key "$2" '
 # Takes a pod's spec, and sets `pod` to a command that runs the binary with that pod's arguments,
 # variables and volumes. Only the mount points and the address to listen on are replaced.
 prepare_pod() {
-    local arguments name value secret key path claim folder
+    local arguments name variable value secret key path claim folder
     mapfile -t arguments < <(jq -r '.containers[0].args[]' <<<"$1")
     arguments=("${arguments[@]/=0.0.0.0:/=$ip:}")
     pod=(env --ignore-environment --chdir /)
@@ -45,6 +45,7 @@ prepare_pod() {
     while IFS='|' read -r name secret key resource value; do
         [[ -z $secret ]] || value=$(secret_value "$secret" "$key")
         [[ -z $resource ]] || value=$(jq -r ".containers[0].resources.$resource" <<<"$1" | numfmt --from=auto)
+        for variable in "${pod[@]:4}"; do value=${value//"\$(${variable%%=*})"/"${variable#*=}"}; done
         pod+=("$name=$value")
     done < <(jq -r '.containers[0].env[]? | [.name, (.valueFrom.secretKeyRef | .name, .key),
         .valueFrom.resourceFieldRef.resource, .value] | join("|")' <<<"$1")
@@ -61,11 +62,12 @@ prepare_pod() {
             done
         fi
         arguments=("${arguments[@]/=$path\//=$folder/}")
+        arguments=("${arguments[@]/#$path\//$folder/}")
     done < <(jq -r '.volumes[]? as $volume | .containers[0].volumeMounts[]? | select(.name == $volume.name)
         | [.mountPath, $volume.secret.secretName, $volume.persistentVolumeClaim.claimName] | join("|")' <<<"$1")
 
     for value in "${arguments[@]}"; do
-        [[ $value != *=/@(data|etc)/* ]] || die "no volume is mounted for $value"
+        [[ $value != ?(*=)/@(data|etc|backups)/* ]] || die "no volume is mounted for $value"
     done
     pod+=("$binary" "${arguments[@]}")
 }
