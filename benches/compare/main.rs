@@ -13,7 +13,8 @@ use crate::{
     peers::Peer,
     rows::{Row, Table},
     stores::{Cassandra, Store},
-    totals::{Part, Totals},
+    totals::Part,
+    turns::Turns,
     work::{Result, Sizes, positive},
 };
 
@@ -27,6 +28,7 @@ mod driver;
 mod field;
 mod figures;
 mod growth;
+mod history;
 mod listing;
 mod peers;
 mod process;
@@ -35,6 +37,7 @@ mod site;
 mod stores;
 mod timing;
 mod totals;
+mod turns;
 mod webdav;
 mod work;
 
@@ -75,10 +78,13 @@ struct Options {
     /// Measures folders' totals and quotas instead: these parts, or all
     #[arg(long, value_delimiter = ',', num_args = 0..=1, conflicts_with_all = ["growth", "chart"])]
     totals: Option<Vec<Part>>,
-    /// Another build of cassdav, whose rates are the baseline of `--totals`
+    /// Measures moves, rewinds and backups instead: these parts, or all
+    #[arg(long, value_delimiter = ',', num_args = 0..=1, conflicts_with_all = ["growth", "chart", "totals"])]
+    history: Option<Vec<history::Part>>,
+    /// Another build of cassdav, whose rates are the baseline of `--totals` and `--history`
     #[arg(long, value_name = "PROGRAM")]
     previous: Option<PathBuf>,
-    /// Divides the sizes of `--growth` and `--totals`, for a quick look
+    /// Divides the sizes of `--growth`, `--totals` and `--history`, for a quick look
     #[arg(long, default_value_t = 1, value_parser = positive)]
     shrink: usize,
     /// A folder on the disk to measure
@@ -124,14 +130,16 @@ async fn run(options: &Options) -> Result {
         let cassandra = (store == Store::Cassandra)
             .then(|| Cassandra::start(folder.join("cassandra")))
             .transpose()?;
+        let turns = Turns { options, disk: &folder, cassandra: cassandra.as_ref() };
         if let Some(chosen) = &options.growth {
             let subjects = if chosen.is_empty() { Subject::value_variants() } else { chosen };
             growth::run(options, subjects, store, &folder, cassandra.as_ref()).await?;
         } else if let Some(chosen) = &options.totals {
             let parts = if chosen.is_empty() { Part::value_variants() } else { chosen };
-            Totals { options, disk: &folder, cassandra: cassandra.as_ref() }
-                .run(store, parts)
-                .await?;
+            turns.totals(store, parts).await?;
+        } else if let Some(chosen) = &options.history {
+            let parts = if chosen.is_empty() { history::Part::value_variants() } else { chosen };
+            turns.history(store, parts).await?;
         } else {
             let field = Field::start(options, &folder, cassandra.as_ref()).await?;
             bars.push((store, Comparison { options, store, field }.run().await?));

@@ -36,7 +36,7 @@ impl Site {
     }
 
     /// One after another, so as not to overflow the server's backlog.
-    async fn connect_all(self) -> Result<Vec<Connection>> {
+    pub async fn connect_all(self) -> Result<Vec<Connection>> {
         let mut connections = Vec::new();
         for _ in 0..self.connections {
             connections.push(self.connect().await?);

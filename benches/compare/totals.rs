@@ -7,13 +7,13 @@ use futures_util::future::{join_all, try_join_all};
 use serde_json::Value;
 
 use crate::{
-    Options,
     content::{SMALL_BYTES, file_name},
-    figures::{self, Spread, header, line, number, verdict},
-    process::{Server, output, settle},
+    figures::{self, header, line, number, verdict},
+    process::output,
     site::Site,
-    stores::{Cassandra, PASSWORD, Store, new_store, start_cassdav, start_replica},
+    stores::{PASSWORD, Store, new_store, start_cassdav, start_replica},
     timing::{Sample, Until, repeated, timed},
+    turns::{Turns, time_ratio},
     work::{Case, Result, check},
 };
 
@@ -32,14 +32,8 @@ pub enum Part {
     Quota,
 }
 
-pub struct Totals<'a> {
-    pub options: &'a Options,
-    pub disk: &'a Path,
-    pub cassandra: Option<&'a Cassandra>,
-}
-
-impl Totals<'_> {
-    pub async fn run(&self, store: Store, parts: &[Part]) -> Result {
+impl Turns<'_> {
+    pub async fn totals(&self, store: Store, parts: &[Part]) -> Result {
         println!("\n{store}, totals: median (least to most) of {} rounds", self.options.rounds);
         header(&["Work", "cassdav", "Baseline", "Ratio", "Target"]);
         for part in parts {
@@ -217,38 +211,4 @@ impl Totals<'_> {
         }
         Ok(())
     }
-
-    /// Each side's samples. They take turns at going first.
-    async fn in_turns<const SIDES: usize>(
-        &self,
-        servers: &[Server],
-        run: impl AsyncFn(usize) -> Result<Sample>,
-    ) -> Result<[Vec<Sample>; SIDES]> {
-        let pids = servers
-            .iter()
-            .flat_map(Server::pids)
-            .chain(self.cassandra.map(Cassandra::pid).transpose()?);
-        let (pids, started) = (Vec::from_iter(pids), Instant::now());
-        for side in (0..SIDES).cycle() {
-            run(side).await?;
-            if side + 1 == SIDES
-                && (self.cassandra.is_none() || started.elapsed() > self.options.warm_up)
-            {
-                break;
-            }
-        }
-        let mut samples = [const { Vec::new() }; SIDES];
-        for round in 0..self.options.rounds {
-            for side in (0..SIDES).map(|side| (side + round) % SIDES) {
-                settle(self.disk, &pids).await?;
-                samples[side].push(run(side).await?);
-            }
-        }
-        Ok(samples)
-    }
-}
-
-/// How many times as long `one` takes as `other`, round by round.
-fn time_ratio(one: &[Sample], other: &[Sample]) -> Spread {
-    Spread::of(one.iter().zip(other).map(|(one, other)| one.seconds_each() / other.seconds_each()))
 }

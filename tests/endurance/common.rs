@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use tokio::process::Command;
 
 use crate::cluster::Cluster;
-use crate::harness::{Backend, Process, Site, Store, cassdav};
+use crate::harness::{Backend, Process, Site, Store, cassdav, scratch};
 
 /// Runs one of the scripts in `tests/`.
 pub async fn script(name: &str, arguments: &[&str]) {
@@ -21,6 +21,14 @@ pub async fn succeed(command: &mut Command) -> String {
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(output.status.success(), "{:?} failed:\n{text}", command.as_std());
     text
+}
+
+/// Runs the binary, and gives its peak memory in MiB.
+pub async fn peak_of(arguments: &[&str]) -> u64 {
+    let peak = scratch("peak");
+    let measured = ["/usr/bin/time", "--format=%M", "--output", peak.to_str().unwrap()];
+    succeed(&mut cassdav(&measured, arguments)).await;
+    std::fs::read_to_string(peak).unwrap().trim().parse::<u64>().unwrap().div_ceil(1024)
 }
 
 pub fn spawn_server(store: &Store, flags: &[&str]) -> Process {

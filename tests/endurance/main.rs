@@ -8,9 +8,11 @@
 pub mod harness;
 
 mod archives;
+mod backup;
 mod churn;
 mod cluster;
 mod common;
+mod drill;
 mod faults;
 mod feed;
 mod memory;
@@ -39,6 +41,10 @@ enum Run {
     Topology(topology::Options),
     /// Lists a folder while many files are made and deleted in it
     Churn(churn::Options),
+    /// Overwrites and renames many files as ransomware does, rewinds, and checks every byte
+    Drill(drill::Options),
+    /// Takes backups beside writers on three nodes, restores each, and checks that it is one instant
+    Backup(backup::Options),
     /// Measures how soon the change feed tells of a write
     Feed(feed::Options),
     /// Measures the mirror beside rclone, and its memory on a large tree
@@ -77,6 +83,8 @@ fn main() -> ExitCode {
             Run::Faults(options) => faults::run(options).await,
             Run::Topology(options) => topology::run(options).await,
             Run::Churn(options) => churn::run(options).await,
+            Run::Drill(options) => drill::run(options).await,
+            Run::Backup(options) => backup::run(options).await,
             Run::Feed(options) => feed::run(options).await,
             Run::Mirror(options) => mirror::run(options).await,
             Run::Memory(options) => memory::run(options).await,

@@ -1,12 +1,12 @@
 //! The peak memory of `gc` as it takes a large deleted tree apart.
 
-use std::{fs, time::Instant};
+use std::time::Instant;
 
 use rustix::process::Signal;
 
 use crate::{
-    common::{Backing, in_parallel, serve, succeed},
-    harness::{cassdav, random_bytes, scratch},
+    common::{Backing, in_parallel, peak_of, serve},
+    harness::random_bytes,
 };
 
 const LIMIT_MIB: u64 = 256;
@@ -40,10 +40,8 @@ pub async fn run(Options { backing, folders, files }: Options) {
     server.signal(Signal::TERM);
     server.exit().await;
 
-    let (peak, started) = (scratch("peak"), Instant::now());
-    let measured = ["/usr/bin/time", "--format=%M", "--output", peak.to_str().unwrap()];
-    succeed(&mut cassdav(&measured, &["gc", "--grace", "0s", "--store", &store.url])).await;
-    let peak = fs::read_to_string(peak).unwrap().trim().parse::<u64>().unwrap().div_ceil(1024);
+    let started = Instant::now();
+    let peak = peak_of(&["gc", "--grace", "0s", "--store", &store.url]).await;
     println!("Purged {} files in {:.0?}, in {peak} MiB.", folders * files, started.elapsed());
     store.expect_empty().await;
     assert!(peak < LIMIT_MIB, "the limit is {LIMIT_MIB} MiB");
