@@ -192,7 +192,9 @@ async function flows(ada) {
   await ada.lists(["café.txt", "IMG_2.png", "IMG_10.png"]);
   await ada.press("Trash");
   await ada.press("Restore plan.md");
-  await ada.sees("The trash is empty");
+  // What the upload and the edit replaced.
+  await ada.lists(["café.txt", "café.txt"]);
+  assert.equal((await ada.stat("Trip/plan.md")).name, "plan.md");
 
   step("searching");
   await driver.get(url);

@@ -51,8 +51,11 @@ journey("images, text, audio, video and PDF are shown", [], async ({ server, ope
   });
   await audit(page);
   await viewer.locator("iframe").click();
-  await page.keyboard.press("Escape");
-  await until(() => page.evaluate(() => document.activeElement.textContent === "5.pdf"));
+  // The PDF is another process, from which the keys come back a moment after the click.
+  await until(async () => {
+    if (await viewer.isVisible()) await page.keyboard.press("Escape");
+    return page.evaluate(() => document.activeElement.textContent === "5.pdf");
+  });
   await page.keyboard.press("Enter");
   const [tab] = await Promise.all([page.context().waitForEvent("page"), press(viewer, "Open in a new tab", "link")]);
   await until(() => tab.frames().some((frame) => frame.url().startsWith("chrome-extension:")));

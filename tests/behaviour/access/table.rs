@@ -65,6 +65,7 @@ const ROWS: &[Row] = &[
     (View, 200, "GET /?zip&name=f"),
     (View, 200, "POST /?zip | body: name=f"),
     (History, 200, "GET /f?versions"),
+    (History, 200, "GET /f?versions&predecessors"),
     (History, 200, "GET /f?version={version}"),
     (History, 200, "GET /f?stat&version={version}"),
     (History, 200, "GET /?deleted"),
