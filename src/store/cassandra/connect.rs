@@ -18,6 +18,7 @@ use crate::{
 };
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECTIONS_PER_NODE: NonZeroUsize = NonZeroUsize::new(2).unwrap();
 
 /// A configuration that has passed every check that needs no connection.
@@ -74,7 +75,11 @@ impl Cluster {
         if let Some(datacenter) = &self.config.datacenter {
             builder = builder.prefer_datacenter(datacenter.clone());
         }
-        builder.build().await.map_err(|error| errors::on_connect(error, self.tls.is_some()))
+        // The driver sets no limit on a node that takes a connection and then says nothing.
+        let session = tokio::time::timeout(HANDSHAKE_TIMEOUT, builder.build()).await;
+        session
+            .map_err(|_| errors::unavailable("it does not answer"))?
+            .map_err(|error| errors::on_connect(error, self.tls.is_some()))
     }
 }
 
