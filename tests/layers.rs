@@ -37,7 +37,7 @@ const LAYERS: &[(&str, &str)] = &[
 
 /// From the lowest up. Each may use only those before it.
 const ENGINE: &str =
-    "settings commit tree references txn content totals feed ops registry sweep file_system";
+    "settings commit tree references txn content totals feed past registry ops sweep file_system";
 
 /// A module's path, or an item's, without `crate`.
 type Name = Vec<String>;

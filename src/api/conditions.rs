@@ -5,7 +5,6 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Scope;
 use crate::Path;
 
 /// Conditions on the entry that an operation names first. They are decided in the commit itself.
@@ -147,5 +146,24 @@ impl Conditions {
             StateToken::LockToken(token) => Some(token),
             _ => None,
         })
+    }
+}
+
+/// The subtrees in which someone has a right. The default is the whole tree.
+// Its JSON is part of the store's format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Scope(pub Option<Vec<Path>>);
+
+impl Scope {
+    pub fn of(roots: Vec<Path>) -> Self {
+        Self(Some(roots).filter(|roots| !roots.iter().any(Path::is_root)))
+    }
+
+    pub fn is_everywhere(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn covers(&self, path: &Path) -> bool {
+        self.0.as_ref().is_none_or(|roots| roots.iter().any(|root| path.starts_with(root)))
     }
 }

@@ -8,6 +8,7 @@ mod changes;
 mod conditions;
 mod entry;
 mod error_kind;
+mod file;
 pub(crate) mod limits;
 mod locks;
 pub(crate) mod media;
@@ -32,7 +33,7 @@ pub(crate) use self::{
     changes::{
         ChangeFeed, ChangeKind, ChangedPath, Changes, ChangesOptions, Cursor, FEED_SHARDS, Position,
     },
-    conditions::{Actor, StateList, StateTerm, StateToken, Validator},
+    conditions::{Actor, Scope, StateList, StateTerm, StateToken, Validator},
     entry::{LegacyChecksums, Lock, Property, PropertyName},
     locks::{LockOptions, Locks},
     outline::{Excerpt, Facts, Outline, OutlineBuilder},
@@ -43,22 +44,21 @@ pub(crate) use self::{
     service::{Sealed, Service},
     share::{Share, ShareAccess, ShareFault, Shares},
     sorted::{Column, Sort, SortOptions, SortedListing, SortedListings, Tally, is_hidden},
-    undo::{
-        Miss, MissReason, Rewind, RewindOptions, RewindState, Scope, TimedChange, Timeline, Undo,
-    },
+    undo::{Miss, MissReason, Rewind, RewindOptions, RewindState, TimedChange, Timeline, Undo},
     upload::{PartOptions, Upload, UploadOptions, Uploads},
 };
 pub use self::{
     conditions::{Conditions, Tags},
-    entry::{Entry, Reason, Summary, Tree, Version, Written},
+    entry::{Entry, Reason, Summary, Version, Written},
     error_kind::ErrorKind,
+    file::File,
     options::{
         AppendOptions, CreateOptions, DeleteOptions, Digest, Expected, ListOptions, MkdirOptions,
         OpenOptions, Patch, TransferOptions,
     },
     path::Path,
-    rules::{Rules, RulesPatch},
-    service::{File, FileService, Listing},
+    rules::{Rules, RulesPatch, Tree},
+    service::{FileService, Listing},
 };
 
 /// Content on its way in or out. It is complete only if it ends without an error.

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
-use super::Tree;
 use crate::{Error, ErrorKind, Path, Result};
 
 /// What is set on one folder. Every quota on the way up applies, and of the others the nearest.
@@ -122,4 +122,31 @@ pub(crate) struct Removal {
     /// These go for good.
     pub versions: u64,
     pub history_bytes: u64,
+}
+
+/// The running totals of everything below a folder.
+// Its JSON is part of the store's format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Tree {
+    /// The number of files.
+    pub files: u64,
+    /// The number of folders, not counting this one.
+    pub directories: u64,
+    /// The files' sizes, added up.
+    pub bytes: u64,
+    /// The sizes of the earlier versions and the deleted entries that are kept.
+    pub history_bytes: u64,
+}
+
+impl Tree {
+    /// Adds or subtracts each total.
+    pub(crate) fn combined(self, other: Self, apply: fn(u64, u64) -> u64) -> Self {
+        Self {
+            files: apply(self.files, other.files),
+            directories: apply(self.directories, other.directories),
+            bytes: apply(self.bytes, other.bytes),
+            history_bytes: apply(self.history_bytes, other.history_bytes),
+        }
+    }
 }

@@ -1,14 +1,13 @@
 //! The operations on files and folders.
 
-use std::{fmt, ops::Range, sync::Arc};
-
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 
 use super::{
     AppendOptions, Backups, ByteStream, ChangeFeed, Conditions, CreateOptions, DeleteOptions,
-    Entry, ErrorKind, FolderRules, ListOptions, Locks, MkdirOptions, OpenOptions, Patch, Path,
-    Result, Shares, SortedListings, Summary, TransferOptions, Undo, Uploads, Version, Written,
+    Entry, ErrorKind, File, FolderRules, ListOptions, Locks, MkdirOptions, OpenOptions, Patch,
+    Path, Result, Shares, SortedListings, Summary, TransferOptions, Undo, Uploads, Version,
+    Written,
 };
 
 /// Keeps `FileService` ours to implement, so that it can gain methods.
@@ -114,31 +113,4 @@ pub struct Listing {
     pub folder: Entry,
     /// Fetched page by page, so no snapshot.
     pub entries: BoxStream<'static, Result<Entry>>,
-}
-
-/// One version of a file. Later writes to its path do not change what it reads.
-#[derive(Clone)]
-pub struct File {
-    /// The version that was opened.
-    pub entry: Entry,
-    pub(crate) content: Arc<dyn Fn(Range<u64>) -> ByteStream + Send + Sync>,
-}
-
-impl File {
-    /// Streams the whole content.
-    pub fn read_all(&self) -> ByteStream {
-        self.read(0..self.entry.size)
-    }
-
-    /// Streams the part of `range` that lies within the file, without reading what comes before it.
-    pub fn read(&self, range: Range<u64>) -> ByteStream {
-        let end = range.end.min(self.entry.size);
-        (self.content)(range.start.min(end)..end)
-    }
-}
-
-impl fmt::Debug for File {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("File").field("entry", &self.entry).finish_non_exhaustive()
-    }
 }

@@ -115,22 +115,3 @@ impl MissReason {
         }
     }
 }
-
-/// The subtrees in which someone has a right. The default is the whole tree.
-// Its JSON is part of the store's format.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Scope(pub Option<Vec<Path>>);
-
-impl Scope {
-    pub fn of(roots: Vec<Path>) -> Self {
-        Self(Some(roots).filter(|roots| !roots.iter().any(Path::is_root)))
-    }
-
-    pub fn is_everywhere(&self) -> bool {
-        self.0.is_none()
-    }
-
-    pub fn covers(&self, path: &Path) -> bool {
-        self.0.as_ref().is_none_or(|roots| roots.iter().any(|root| path.starts_with(root)))
-    }
-}

@@ -187,3 +187,14 @@ mod tests {
         assert!(backwards.into_iter().eq((0..5000).rev()));
     }
 }
+
+/// What an inode keeps alive. Exactly one inode, intent or claim owns each of these.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Resource {
+    #[default]
+    Nothing,
+    Inline(Inline),
+    Content(Reference),
+    Directory(Uuid),
+}

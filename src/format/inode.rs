@@ -7,7 +7,7 @@ use twox_hash::XxHash3_64;
 use uuid::Uuid;
 
 use super::{
-    Content, DateHistory, Inline, Layout, Millis, PreviousName, Reference, Report, Seconds, Stamp,
+    Content, DateHistory, Layout, Millis, PreviousName, Report, Resource, Seconds, Stamp,
     StoredRules, StoredUpload, Timestamp, Usage, is_default, sortable,
 };
 use crate::{Path, Tree, api::Property};
@@ -211,17 +211,6 @@ impl Inode {
             }
         }
     }
-}
-
-/// What an inode keeps alive. Exactly one inode, intent or claim owns each of these.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Resource {
-    #[default]
-    Nothing,
-    Inline(Inline),
-    Content(Reference),
-    Directory(Uuid),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

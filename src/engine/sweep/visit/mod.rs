@@ -2,8 +2,9 @@
 
 mod journal;
 mod purge;
+mod release;
 
-pub(super) use self::purge::release_directory;
+pub(super) use self::release::release_directory;
 
 use std::sync::{Arc, atomic::Ordering};
 
