@@ -15,7 +15,7 @@ use super::extents;
 use crate::{
     harness::{
         Backend, Case, Process, Servers, Site, Store, cassandra, cassdav, eventually, files_below,
-        scratch,
+        moment, scratch,
     },
     tus::Tus,
     webdav::dav::set,
@@ -48,6 +48,12 @@ async fn each_kept_store_reads_back(site: Site) {
     archives.retain(|file| file.ends_with(archive_name(backend)));
     assert!(!archives.is_empty());
     for archive in archives {
+        let (store, before) = (unpack(backend, &archive).await, moment().await);
+        let servers = Servers::start(store, &[]).await;
+        let (top, after) = (servers.at(""), moment().await);
+        top.get(&format!("/?at={before}")).await.refused(410, "reaches back only to");
+        assert_eq!(top.names(&format!("/?at={after}")).await, top.names("/").await);
+        servers.stop(Signal::TERM).await;
         verify(unpack(backend, &archive).await).await;
     }
 }
