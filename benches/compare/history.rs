@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use crate::{
     client::Connection,
     content::{SMALL_BYTES, file_name},
-    figures::{self, header, line, verdict},
+    figures::{self, line, verdict},
     process::{output, script},
     site::Site,
     stores::{PASSWORD, Store, start_cassdav},
@@ -54,8 +54,7 @@ fn print(title: &str, baseline: &str, [ours, theirs]: [&[Sample]; 2], target: f6
 
 impl Turns<'_> {
     pub async fn history(&self, store: Store, parts: &[Part]) -> Result {
-        println!("\n{store}, history: median (least to most) of {} rounds", self.options.rounds);
-        header(&["Work", "cassdav", "Baseline", "Ratio", "Target"]);
+        self.begin_table(store, "history");
         for part in parts {
             let home = tempfile::tempdir_in(self.disk)?;
             match part {
@@ -69,11 +68,7 @@ impl Turns<'_> {
 
     async fn moves(&self, home: &Path) -> Result {
         let options = self.options;
-        let previous = options.previous.as_ref().ok_or("the moves need --previous")?;
-        let servers = [
-            start_cassdav(&options.program, &home.join("ours"), self.cassandra).await?.0,
-            start_cassdav(previous, &home.join("previous"), self.cassandra).await?.0,
-        ];
+        let servers = self.ours_and_previous(home).await?;
         for (title, file_bytes, across) in [
             ("Renames of 4 KiB files", SMALL_BYTES, false),
             ("Moves of 4 KiB files to another folder", SMALL_BYTES, true),

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     content::{SMALL_BYTES, file_name},
-    figures::{self, header, line, number, verdict},
+    figures::{self, line, number, verdict},
     process::output,
     site::Site,
     stores::{PASSWORD, Store, new_store, start_cassdav, start_replica},
@@ -34,8 +34,7 @@ pub enum Part {
 
 impl Turns<'_> {
     pub async fn totals(&self, store: Store, parts: &[Part]) -> Result {
-        println!("\n{store}, totals: median (least to most) of {} rounds", self.options.rounds);
-        header(&["Work", "cassdav", "Baseline", "Ratio", "Target"]);
+        self.begin_table(store, "totals");
         for part in parts {
             let home = tempfile::tempdir_in(self.disk)?;
             match part {
@@ -48,12 +47,8 @@ impl Turns<'_> {
     }
 
     async fn rates(&self, home: &Path) -> Result {
-        let (options, sizes) = (self.options, self.options.sizes);
-        let previous = options.previous.as_ref().ok_or("the rates need --previous")?;
-        let servers = [
-            start_cassdav(&options.program, &home.join("ours"), self.cassandra).await?.0,
-            start_cassdav(previous, &home.join("previous"), self.cassandra).await?.0,
-        ];
+        let sizes = self.options.sizes;
+        let servers = self.ours_and_previous(home).await?;
         let sites =
             servers.each_ref().map(|it| Site::new(it.address, sizes.connections, SMALL_BYTES));
         let round = Until::Elapsed(sizes.round_time);

@@ -4,9 +4,9 @@ use std::{path::Path, time::Instant};
 
 use crate::{
     Options,
-    figures::Spread,
+    figures::{Spread, header},
     process::{Server, settle},
-    stores::Cassandra,
+    stores::{Cassandra, Store, start_cassdav},
     timing::Sample,
     work::Result,
 };
@@ -18,6 +18,19 @@ pub struct Turns<'a> {
 }
 
 impl Turns<'_> {
+    pub fn begin_table(&self, store: Store, subject: &str) {
+        println!("\n{store}, {subject}: median (least to most) of {} rounds", self.options.rounds);
+        header(&["Work", "cassdav", "Baseline", "Ratio", "Target"]);
+    }
+
+    pub async fn ours_and_previous(&self, home: &Path) -> Result<[Server; 2]> {
+        let previous = self.options.previous.as_ref().ok_or("this part needs --previous")?;
+        Ok([
+            start_cassdav(&self.options.program, &home.join("ours"), self.cassandra).await?.0,
+            start_cassdav(previous, &home.join("previous"), self.cassandra).await?.0,
+        ])
+    }
+
     /// Each side's samples. They take turns at going first.
     pub async fn in_turns<const SIDES: usize>(
         &self,
