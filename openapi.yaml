@@ -26,7 +26,8 @@ tags:
   - {name: files, description: Files and folders.}
   - {name: backups, description: What `cassdav backup` asks. It takes `admin` on `/`.}
   - {name: uploads, description: "Resumable uploads, as in tus 1.0."}
-  - {name: shares, description: Links that need no account.}
+  - {name: shares, description: "Links that need no account, and shares with colleagues."}
+  - {name: accounts, description: "Users and groups, which take `admin` on `/`, and the caller's own account."}
   - {name: prefixes, description: "The routes of `/{path}` again, below a prefix."}
   - {name: pages, description: What only the pages use.}
   - {name: server, description: The server itself.}
@@ -579,7 +580,7 @@ paths:
     post:
       operationId: createShare
       tags: [shares]
-      summary: Make a link
+      summary: Make a link, or share with a user or a group
       requestBody:
         required: true
         content:
@@ -596,7 +597,7 @@ paths:
                   - type: object
                     required: [url]
                     properties:
-                      url: {type: string, pattern: ^/, description: A path on this server. It is the secret.}
+                      url: {type: string, pattern: ^/, description: A path on this server. For a link it is the secret.}
         "400": *badRequest
         "401": *unauthorized
         "403": *forbidden
@@ -613,6 +614,8 @@ paths:
       summary: List the links that the caller may revoke
       parameters:
         - {name: path, in: query, schema: {type: string}, description: Only the links to this path and to what is below it.}
+        - {name: user, in: query, schema: {type: string}, description: Only those that this user has made.}
+        - {name: received, in: query, schema: *switch, description: "In their place, what is shared with the caller."}
       responses:
         "200":
           description: The links.
@@ -644,6 +647,290 @@ paths:
         "429": *tooManyRequests
         "5XX": *serverError
 
+  /-/locks:
+    get:
+      operationId: listLocks
+      tags: [webdav]
+      summary: List the caller's locks, and those that they may break
+      parameters:
+        - {name: path, in: query, schema: {type: string}, description: Only those at this path or below it.}
+        - {name: user, in: query, schema: {type: string}, description: Only this user's.}
+      responses:
+        "200":
+          description: The first thousand.
+          content:
+            application/json:
+              schema: {type: object, required: [locks], properties: {locks: {type: array, items: {$ref: "#/components/schemas/Lock"}}, more: {type: boolean}}}
+        "4XX": *refused
+        "5XX": *serverError
+
+  /-/users:
+    get:
+      operationId: listUsers
+      tags: [accounts]
+      summary: List the users
+      parameters:
+        - {name: find, in: query, schema: {type: string}, description: Only names with this text.}
+        - {name: after, in: query, schema: {type: string}, description: Only names after this.}
+      responses:
+        "200":
+          description: A thousand at most.
+          content:
+            application/json:
+              schema: {type: object, required: [users], properties: {users: {type: array, items: {$ref: "#/components/schemas/User"}}, next: {type: [string, "null"], description: For `?after=`.}}}
+        "4XX": *refused
+        "5XX": *serverError
+    post:
+      operationId: importUsers
+      tags: [accounts]
+      summary: Take a users file into the store
+      requestBody:
+        content: {application/toml: {}}
+      responses:
+        "200":
+          description: How many were added. What the store had already stays as it was.
+          content:
+            application/json:
+              schema: {type: object, required: [users, groups, skipped], properties: {users: {type: integer}, groups: {type: integer}, skipped: {type: array, items: {type: string}}}}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/users/{name}:
+    parameters:
+      - {name: name, in: path, required: true, schema: {type: string}, example: bob}
+    get:
+      operationId: readUser
+      tags: [accounts]
+      summary: Describe a user
+      responses:
+        "200": {description: The user., content: {application/json: {schema: {$ref: "#/components/schemas/User"}}}}
+        "4XX": *refused
+        "5XX": *serverError
+    put:
+      operationId: putUser
+      tags: [accounts]
+      summary: Make a user, or replace their groups and grants
+      description: "With `If-None-Match: *`, a user who exists is 409."
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/UserChange"}}}
+      responses:
+        "201": {description: Made.}
+        "204": {description: Changed.}
+        "4XX": *refused
+        "5XX": *serverError
+    patch:
+      operationId: patchUser
+      tags: [accounts]
+      summary: Change what is given of a user
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/UserChange"}}}
+      responses:
+        "204": {description: Done.}
+        "4XX": *refused
+        "5XX": *serverError
+    delete:
+      operationId: deleteUser
+      tags: [accounts]
+      summary: Remove a user, whose files stay
+      responses:
+        "204": {description: Done.}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/groups:
+    get:
+      operationId: listGroups
+      tags: [accounts]
+      summary: List the groups
+      responses:
+        "200":
+          description: All that have a record or a member.
+          content:
+            application/json:
+              schema: {type: object, required: [groups], properties: {groups: {type: array, items: {$ref: "#/components/schemas/Group"}}}}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/groups/{name}:
+    parameters:
+      - {name: name, in: path, required: true, schema: {type: string}, example: staff}
+    get:
+      operationId: readGroup
+      tags: [accounts]
+      summary: Describe a group
+      responses:
+        "200": {description: The group., content: {application/json: {schema: {$ref: "#/components/schemas/Group"}}}}
+        "4XX": *refused
+        "5XX": *serverError
+    put:
+      operationId: putGroup
+      tags: [accounts]
+      summary: Set a group's grants
+      description: "Everybody has those of the group `:anonymous`, without signing in."
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/GroupChange"}}}
+      responses:
+        "201": {description: Made.}
+        "204": {description: Changed.}
+        "4XX": *refused
+        "5XX": *serverError
+    patch:
+      operationId: patchGroup
+      tags: [accounts]
+      summary: The same for a group that exists
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/GroupChange"}}}
+      responses:
+        "204": {description: Done.}
+        "4XX": *refused
+        "5XX": *serverError
+    delete:
+      operationId: deleteGroup
+      tags: [accounts]
+      summary: Remove a group, with its memberships and what is shared with it
+      responses:
+        "204": {description: Done.}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/me:
+    get:
+      operationId: readMe
+      tags: [accounts]
+      summary: Say who the caller is, and all that they may do
+      responses:
+        "200": {description: The caller., content: {application/json: {schema: {$ref: "#/components/schemas/Me"}}}}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/me/password:
+    put:
+      operationId: changePassword
+      tags: [accounts]
+      summary: Change the caller's password, which no token can
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, required: [old, new], additionalProperties: false, properties: {old: {type: string}, new: {type: string}}}}}
+      responses:
+        "204": {description: Done.}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/me/tokens:
+    get:
+      operationId: listTokens
+      tags: [accounts]
+      summary: List the caller's app tokens
+      responses:
+        "200":
+          description: The oldest first.
+          content:
+            application/json:
+              schema: {type: object, required: [tokens], properties: {tokens: {type: array, items: {$ref: "#/components/schemas/Token"}}}}
+        "4XX": *refused
+        "5XX": *serverError
+    post:
+      operationId: makeToken
+      tags: [accounts]
+      summary: Make an app token
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/NewToken"}}}
+      responses:
+        "201":
+          description: Only this reply has its secrets.
+          content:
+            application/json:
+              schema:
+                allOf:
+                  - $ref: "#/components/schemas/Token"
+                  - type: object
+                    required: [token, s3]
+                    properties:
+                      token: {type: string}
+                      s3: {type: object, required: [access_key_id, secret_access_key], description: A pair of keys that is derived from the token.}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/me/tokens/{id}:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}}
+    delete:
+      operationId: revokeToken
+      tags: [accounts]
+      summary: Revoke an app token, and those that it has made
+      responses:
+        "204": {description: Done.}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/me/sessions:
+    get:
+      operationId: listSessions
+      tags: [accounts]
+      summary: List the caller's browser sessions
+      responses:
+        "200":
+          description: The oldest first.
+          content:
+            application/json:
+              schema: {type: object, required: [sessions], properties: {sessions: {type: array, items: {$ref: "#/components/schemas/Session"}}}}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/me/sessions/{id}:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}}
+    delete:
+      operationId: endSession
+      tags: [accounts]
+      summary: End a session
+      responses:
+        "204": {description: Done.}
+        "4XX": *refused
+        "5XX": *serverError
+
+  /-/mount:
+    get:
+      operationId: mountPage
+      tags: [pages]
+      summary: The steps to mount the files
+      responses:
+        "200": {description: The page., content: {text/html: {}}}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/forms/{form}:
+    parameters:
+      - {name: form, in: path, required: true, schema: {type: string}, example: token}
+    post:
+      operationId: submitForm
+      tags: [pages]
+      summary: Take a form of the pages about accounts
+      parameters:
+        - {name: seen-user, in: query, schema: {type: string}, description: The user whom the page showed.}
+      requestBody:
+        content: {application/x-www-form-urlencoded: {}}
+      responses:
+        "200": {description: The page with a new token., content: {text/html: {}}}
+        "303": *seeOther
+        "4XX": *refused
+        "5XX": *serverError
+  /-/oidc/start:
+    get:
+      operationId: beginSignOn
+      tags: [pages]
+      summary: Send a browser to the identity provider
+      security: []
+      parameters:
+        - {name: next, in: query, schema: {type: string}, description: Where to go afterwards.}
+      responses: &signOnResponses
+        "303": *seeOther
+        "401": {description: "Refused. The form for signing in, with the reason.", content: {text/html: {}}}
+        "503": {description: "The provider, or the store, does not answer."}
+        "4XX": *refused
+  /-/oidc/callback:
+    get:
+      operationId: finishSignOn
+      tags: [pages]
+      summary: Where the identity provider sends a browser back
+      security: []
+      parameters:
+        - {name: code, in: query, schema: {type: string}}
+        - {name: state, in: query, schema: {type: string}}
+        - {name: error, in: query, schema: {type: string}}
+        - {name: iss, in: query, schema: {type: string}}
+      responses: *signOnResponses
   /-/sign-in:
     get:
       operationId: signInForm
@@ -754,7 +1041,7 @@ paths:
 components:
   securitySchemes:
     basic: {type: http, scheme: basic, description: A user's name and password.}
-    bearer: {type: http, scheme: bearer, description: A token from the users file.}
+    bearer: {type: http, scheme: bearer, description: "An app token, one from the users file, or an access token of the identity provider."}
     session: {type: apiKey, in: cookie, name: cassdav_session, description: From `/-/sign-in`.}
 
   parameters:
@@ -1008,7 +1295,9 @@ components:
       properties:
         path: {type: string, description: Not percent-encoded., examples: [/report.txt]}
         etag: {type: [string, "null"], description: "The `etag` that the entry must have, with its quotes."}
-        access: {enum: [read, upload, null], default: read, description: "`upload` only adds new files to a folder."}
+        access: {enum: [read, upload, write, null], default: read, description: "`upload` is for links, and only adds new files to a folder. `write` is for colleagues."}
+        user: {type: [string, "null"], description: "With this or `group`, it is no link, and they get the entry at its own path."}
+        group: *optionalText
         expires: {type: [string, "null"], description: "An RFC 3339 time, or a span from now.", examples: [7d]}
         password: *optionalText
     Share:
@@ -1018,13 +1307,91 @@ components:
         id: {type: string, format: uuid}
         path: {type: string}
         directory: {type: boolean}
-        access: {enum: [read, upload]}
+        access: {enum: [read, upload, write]}
+        user: {type: string, description: Only if it is shared with a user.}
+        group: {type: string, description: Only if it is shared with a group.}
         creator: *optionalText
         created: *time
         expires: {type: [string, "null"], format: date-time}
         has_password: {type: boolean}
         fault: {enum: [null, missing, replaced, no_grant, no_creator, damaged], description: "Why the link does not work now, if it does not."}
         damaged: {const: true, description: Only if its record cannot be read. Then only `id` is true.}
+    Lock:
+      type: object
+      required: [token, path, directory, user, shared, deep, expires]
+      properties:
+        token: {type: string, description: For UNLOCK's `Lock-Token`.}
+        path: {type: string}
+        directory: {type: boolean}
+        user: *optionalText
+        shared: {type: boolean}
+        deep: {type: boolean}
+        expires: *time
+    Grants:
+      description: By path. Where one has both `read` and `upload`, the second is under the path with a slash at its end.
+      type: object
+      additionalProperties: {enum: [read, upload, write, admin]}
+      examples: [{/shared: write}]
+    User:
+      type: object
+      required: [name, source, groups, grants, disabled, has_password, home, subject, provider_groups]
+      properties:
+        name: {type: string}
+        source: {enum: [store, file, flags], description: Only those of the store can be changed here.}
+        groups: &names {type: array, items: {type: string}}
+        grants: &grants {$ref: "#/components/schemas/Grants"}
+        disabled: {type: boolean}
+        has_password: {type: boolean}
+        home: *optionalText
+        subject: {type: [string, "null"], description: Who they are at the identity provider.}
+        provider_groups: *names
+    UserChange:
+      type: object
+      additionalProperties: false
+      properties:
+        password: {type: [string, "null"], description: Null takes it away.}
+        groups: {type: [array, "null"], items: {type: string}}
+        grants: &optionalGrants {oneOf: [*grants, {type: "null"}]}
+        disabled: {type: [boolean, "null"], description: "Disabling ends their sessions, tokens, links, shares and locks."}
+        subject: {type: [string, "null"], description: Ties them to someone at the identity provider.}
+        hand_over_to: {type: [string, "null"], description: "The user who gets a disabled one's home, links and shares."}
+    Group:
+      type: object
+      required: [name, grants, file_grants, members]
+      properties: {name: {type: string}, grants: *grants, file_grants: *grants, members: *names}
+    GroupChange: {type: object, additionalProperties: false, properties: {grants: *optionalGrants}}
+    Me:
+      type: object
+      required: [name, groups, grants, home]
+      properties: {name: *optionalText, groups: *names, grants: *grants, home: *optionalText}
+    NewToken:
+      type: object
+      required: [name]
+      additionalProperties: false
+      properties:
+        name: {type: string, examples: [laptop]}
+        expires: {type: [string, "null"], description: "An RFC 3339 time, or a span from now.", examples: [90d]}
+        grants: *optionalGrants
+    Token:
+      type: object
+      required: [id, name, created, expires, last_used, grants]
+      properties:
+        id: {type: string, format: uuid}
+        name: {type: string}
+        created: *time
+        expires: &optionalTime {type: [string, "null"], format: date-time}
+        last_used: *optionalTime
+        grants: *optionalGrants
+    Session:
+      type: object
+      required: [id, created, expires, address, agent, current]
+      properties:
+        id: {type: string, format: uuid}
+        created: *time
+        expires: *time
+        address: {type: string}
+        agent: {type: string}
+        current: {type: boolean}
     Problem:
       description: RFC 9457.
       type: object

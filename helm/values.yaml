@@ -19,6 +19,19 @@ auth:
     existingSecret: ""
   # A Secret whose key `users.toml` is the users file. Edits apply without a restart.
   usersSecret: ""
+  # Gives each user a folder in this one, such as /home, with this quota, such as 20GiB.
+  homes: ""
+  homeQuota: ""
+  # Single sign-on. Register https://HOST/-/oidc/callback at the provider.
+  oidc:
+    # The provider's URL, as its tokens name it. Turns single sign-on on.
+    issuer: ""
+    clientId: cassdav
+    # A Secret with the key `client-secret`.
+    existingSecret: ""
+    groupsClaim: groups
+    # A Secret whose key `ca.crt` has signed the provider's certificate, if no public authority has.
+    caSecret: ""
   # With no administrator and no users, lets everyone do everything.
   allowAnonymous: false
 
@@ -157,7 +170,7 @@ networkPolicy:
   # Peers that may reach the files, and the metrics. Empty for the pods of this namespace.
   from: []
   metricsFrom: []
-  # Empty leaves outgoing traffic open. Rules must allow DNS and Cassandra.
+  # Empty leaves outgoing traffic open. Rules must allow DNS, Cassandra and the identity provider.
   egress: []
 
 # These three apply only with Cassandra.

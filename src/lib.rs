@@ -52,6 +52,7 @@ mod format;
 mod http;
 mod memory;
 mod metrics;
+mod outbound;
 mod pem;
 #[cfg(test)]
 mod sim;

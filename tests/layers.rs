@@ -9,7 +9,7 @@ use std::{
 use syn::{Item, UseTree, Visibility, visit::Visit};
 
 /// What every module may use.
-const GROUND: &str = "api cache env memory metrics pem";
+const GROUND: &str = "api cache env memory metrics outbound pem";
 
 /// What else each may use, beside what lies inside it. The longest name that fits a module counts.
 const LAYERS: &[(&str, &str)] = &[

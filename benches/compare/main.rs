@@ -18,6 +18,7 @@ use crate::{
     work::{Result, Sizes, positive},
 };
 
+mod accounts;
 mod archive;
 mod chart;
 mod client;
@@ -81,10 +82,13 @@ struct Options {
     /// Measures moves, rewinds and backups instead: these parts, or all
     #[arg(long, value_delimiter = ',', num_args = 0..=1, conflicts_with_all = ["growth", "chart", "totals"])]
     history: Option<Vec<history::Part>>,
+    /// Measures signing in among many users instead
+    #[arg(long, conflicts_with_all = ["growth", "chart", "totals", "history"])]
+    accounts: bool,
     /// Another build of cassdav, whose rates are the baseline of `--totals` and `--history`
     #[arg(long, value_name = "PROGRAM")]
     previous: Option<PathBuf>,
-    /// Divides the sizes of `--growth`, `--totals` and `--history`, for a quick look
+    /// Divides the sizes of the measurements that replace the tables, for a quick look
     #[arg(long, default_value_t = 1, value_parser = positive)]
     shrink: usize,
     /// A folder on the disk to measure
@@ -140,6 +144,8 @@ async fn run(options: &Options) -> Result {
         } else if let Some(chosen) = &options.history {
             let parts = if chosen.is_empty() { history::Part::value_variants() } else { chosen };
             turns.history(store, parts).await?;
+        } else if options.accounts {
+            turns.accounts(store).await?;
         } else {
             let field = Field::start(options, &folder, cassandra.as_ref()).await?;
             bars.push((store, Comparison { options, store, field }.run().await?));

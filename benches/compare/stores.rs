@@ -7,6 +7,8 @@ use std::{
     process::Command,
 };
 
+use base64::{Engine, engine::general_purpose::STANDARD};
+
 use crate::{
     process::{Server, free_addresses, output, script},
     work::Result,
@@ -14,6 +16,11 @@ use crate::{
 
 /// The administrator's.
 pub const PASSWORD: &str = "benchmark";
+
+/// The header by which the administrator signs in.
+pub fn as_administrator() -> String {
+    format!("Authorization: Basic {}\r\n", STANDARD.encode(format!("admin:{PASSWORD}")))
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Store {

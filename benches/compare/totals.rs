@@ -2,7 +2,6 @@
 
 use std::{fs, path::Path, process::Command, time::Instant};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use futures_util::future::{join_all, try_join_all};
 use serde_json::Value;
 
@@ -11,7 +10,7 @@ use crate::{
     figures::{self, line, number, verdict},
     process::output,
     site::Site,
-    stores::{PASSWORD, Store, new_store, start_cassdav, start_replica},
+    stores::{Store, as_administrator, new_store, start_cassdav, start_replica},
     timing::{Sample, Until, repeated, timed},
     turns::{Turns, time_ratio},
     work::{Case, Result, check},
@@ -164,12 +163,8 @@ impl Turns<'_> {
             let site =
                 |writer: usize| Site::new(servers[writer % servers.len()].address, 1, file_bytes);
             let top = site(0).new_folder("/").await?;
-            let admin = format!(
-                "Authorization: Basic {}\r\n",
-                STANDARD.encode(format!("admin:{PASSWORD}"))
-            );
             let rules = format!(r#"{{"rules": {{"quota_bytes": {quota}}}}}"#);
-            site(0).connect().await?.call("PATCH", &top, &admin, &rules).await?;
+            site(0).connect().await?.call("PATCH", &top, &as_administrator(), &rules).await?;
             let write = async |writer| -> Result {
                 let site = site(writer);
                 let (folder, mut connection) =

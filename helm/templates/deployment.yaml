@@ -4,6 +4,11 @@
 {{- if $cassandra.hosts }}
 {{- $_ := set $secrets "cassandra" $cassandra.tls.existingSecret }}
 {{- end }}
+{{- $oidc := .Values.auth.oidc | default dict }}
+{{- if $oidc.issuer }}
+{{- $_ := set $secrets "oidc" $oidc.existingSecret }}
+{{- $_ := set $secrets "authority" $oidc.caSecret }}
+{{- end }}
 {{- $scheme := include "cassdav.scheme" . | upper }}
 apiVersion: apps/v1
 kind: Deployment
@@ -65,6 +70,18 @@ spec:
             {{- if .Values.auth.usersSecret }}
             - --users=/etc/cassdav/users/users.toml
             {{- end }}
+            {{- with .Values.auth.homes }}
+            - {{ print "--homes=" . | quote }}
+            {{- end }}
+            {{- with .Values.auth.homeQuota }}
+            - {{ print "--home-quota=" . | quote }}
+            {{- end }}
+            {{- if $oidc.issuer }}
+            - {{ print "--oidc-issuer=" $oidc.issuer | quote }}
+            - {{ print "--oidc-client-id=" $oidc.clientId | quote }}
+            - {{ print "--oidc-groups-claim=" $oidc.groupsClaim | quote }}
+            - --oidc-client-secret-file=/etc/cassdav/oidc/client-secret
+            {{- end }}
             {{- if .Values.auth.allowAnonymous }}
             - --allow-anonymous
             {{- end }}
@@ -89,6 +106,9 @@ spec:
             {{- end }}
             {{- if and $cassandra.hosts $cassandra.existingSecret }}
             {{- include "cassdav.login" (list "CASSDAV_CASSANDRA" $cassandra.existingSecret) | nindent 12 }}
+            {{- end }}
+            {{- if $secrets.authority }}
+            - {name: SSL_CERT_DIR, value: "/etc/cassdav/authority:/etc/ssl/certs"}
             {{- end }}
             {{- range $server.extraEnv }}
             - {{ toJson . }}

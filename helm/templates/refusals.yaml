@@ -6,12 +6,18 @@
 {{- if and (include "cassdav.autoscaled" .) (gt $replicas (int .Values.autoscaling.maxReplicas)) }}
 {{- fail "replicaCount is above autoscaling.maxReplicas; raise that, or turn autoscaling off" }}
 {{- end }}
-{{- $hasUsers := or .Values.auth.admin.enabled .Values.auth.usersSecret }}
+{{- $hasUsers := or .Values.auth.admin.enabled .Values.auth.usersSecret (.Values.auth.oidc).issuer }}
 {{- if not (or $hasUsers .Values.auth.allowAnonymous) }}
 {{- fail "nobody could sign in: set auth.admin.enabled, auth.usersSecret or auth.allowAnonymous" }}
 {{- end }}
 {{- if and $hasUsers .Values.auth.allowAnonymous }}
-{{- fail "auth.allowAnonymous needs auth.admin.enabled=false and no auth.usersSecret; beside users, give [anonymous] its grants in the users file" }}
+{{- fail "auth.allowAnonymous needs auth.admin.enabled=false, no auth.usersSecret and no auth.oidc.issuer; beside users, give [anonymous] its grants in the users file" }}
+{{- end }}
+{{- if and (.Values.auth.oidc).issuer (not .Values.auth.oidc.existingSecret) }}
+{{- fail "auth.oidc.issuer needs auth.oidc.existingSecret" }}
+{{- end }}
+{{- if and .Values.auth.homeQuota (not .Values.auth.homes) }}
+{{- fail "auth.homeQuota needs auth.homes" }}
 {{- end }}
 {{- if and .Values.cassandra.tls.clientCertificate (not .Values.cassandra.tls.existingSecret) }}
 {{- fail "cassandra.tls.clientCertificate needs cassandra.tls.existingSecret" }}

@@ -50,6 +50,10 @@ pub struct Entry {
     pub exact: bool,
     /// Where an earlier version lay, if that was not at `path`.
     pub(crate) place: Option<Path>,
+    /// When it took its name, in milliseconds by the history's clock.
+    pub(crate) since: u64,
+    /// For a version, when it left that place, or when the folder around it did.
+    pub(crate) until: Option<u64>,
     /// The media type was set on purpose, so neither a new name nor an upload's guess changes it.
     pub(crate) type_is_fixed: bool,
     /// Like `etag`, but it stays through appends, and through changes below a folder.
@@ -124,6 +128,8 @@ impl Entry {
             modified_by: None,
             exact: true,
             place: None,
+            since: 0,
+            until: None,
             type_is_fixed: false,
             stem: 0,
             is_first: false,

@@ -30,10 +30,16 @@ pub(crate) const MAX_SORTED_ENTRIES: usize = 100_000;
 pub(crate) const MAX_SORTED_NAME_BYTES: usize = 6 << 20;
 pub(crate) const MAX_KEPT_VERSIONS: usize = 1000;
 pub(crate) const MAX_SESSIONS_PER_USER: usize = 100;
-/// How long a replica goes by one read of a session. Ending a session waits that out.
+/// How long a replica goes by one read of its sessions. Ending a session waits that out.
 pub(crate) const SESSION_LEASE: Duration = Duration::from_millis(200);
 pub(crate) const MAX_SHARES: usize = 16_384;
 pub(crate) const MAX_SHARES_PER_USER: usize = 1000;
+/// With one user, or with one group.
+pub(crate) const MAX_SHARES_PER_RECIPIENT: usize = 256;
+/// Users, groups, tokens, homes and shares with colleagues, together.
+pub(crate) const MAX_ACCOUNT_ROWS: usize = 100_000;
+pub(crate) const MAX_ACCOUNT_ROW_BYTES: usize = 64 * 1024;
+pub(crate) const MAX_TOKENS_PER_USER: usize = 100;
 pub(crate) const MAX_SHARE_PATH_BYTES: usize = 2048;
 /// The start of the year 1601, before which Windows has no time.
 pub(crate) const MIN_UNIX_SECONDS: i64 = -11_644_473_600;

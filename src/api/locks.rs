@@ -28,7 +28,17 @@ pub(crate) trait Locks: Send + Sync {
 
     /// Checks conditions without writing, for a read that carries WebDAV's `If`.
     async fn check(&self, path: &Path, conditions: Conditions) -> Result<()>;
+
+    /// The first `limit` locks at or below `path` that are wanted, in the order of their paths.
+    async fn locks(
+        &self,
+        path: &Path,
+        is_wanted: LockFilter<'_>,
+        limit: usize,
+    ) -> Result<Vec<Lock>>;
 }
+
+pub(crate) type LockFilter<'a> = &'a (dyn for<'b> Fn(&'b Lock) -> bool + Sync);
 
 /// For [`Locks::lock`].
 #[derive(Clone, Debug, Default)]

@@ -3,6 +3,7 @@
 //! Start at [`FileService`]. This file has what every part of the contract uses: the error type and
 //! the stream of content.
 
+mod accounts;
 mod backups;
 mod changes;
 mod conditions;
@@ -29,20 +30,24 @@ use bytes::Bytes;
 use futures_util::stream::BoxStream;
 
 pub(crate) use self::{
+    accounts::{
+        AccountChanges, AccountRow, AccountUpdate, AppToken, Departure, Grant, GrantList, Home,
+        Person, ProviderAccount, StoredGroup, StoredUser,
+    },
     backups::{BackupPage, Backups},
     changes::{
         ChangeFeed, ChangeKind, ChangedPath, Changes, ChangesOptions, Cursor, FEED_SHARDS, Position,
     },
     conditions::{Actor, Scope, StateList, StateTerm, StateToken, Validator},
     entry::{LegacyChecksums, Lock, Property, PropertyName},
-    locks::{LockOptions, Locks},
+    locks::{LockFilter, LockOptions, Locks},
     outline::{Excerpt, Facts, Outline, OutlineBuilder},
     path::Name,
     percent::percent_encode,
-    registry::{Incarnation, Registry, Roster, RosterUpdate, SessionKey},
+    registry::{Incarnation, Registry, Roster, RosterUpdate, Session, SessionKey},
     rules::{FolderRules, QuotaUse, Removal, RulesInForce},
     service::{Sealed, Service},
-    share::{Share, ShareAccess, ShareFault, Shares},
+    share::{Recipient, Share, ShareAccess, ShareFault, Shares},
     sorted::{Column, Sort, SortOptions, SortedListing, SortedListings, Tally, is_hidden},
     undo::{Miss, MissReason, Rewind, RewindOptions, RewindState, TimedChange, Timeline, Undo},
     upload::{PartOptions, Upload, UploadOptions, Uploads},

@@ -2,18 +2,21 @@
 //!
 //! Keys and ids are opaque to the file system. The JSON of these types is part of the store's format.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Service;
-use crate::Result;
+use super::{AccountChanges, AccountUpdate, Person, Service};
+use crate::{Result, env::Millis};
 
 /// The whole file system, with no caller's rights applied. Only `auth` holds one.
 #[async_trait]
 pub(crate) trait Registry: Service {
+    /// By the file system's clock.
+    fn now(&self) -> Millis;
+
     /// A random secret, the same for every process on the store.
     async fn signing_key(&self) -> Result<&[u8]>;
 
@@ -23,8 +26,25 @@ pub(crate) trait Registry: Service {
     /// Makes those of the updates that still apply, and then marks the roster as initialized.
     async fn update_roster(&self, updates: Vec<RosterUpdate>) -> Result<()>;
 
+    /// What has changed since the generation `known`, if anything has.
+    async fn accounts(&self, known: Option<u64>) -> Result<Option<AccountChanges>>;
+
+    /// All or nothing. `false` if the accounts are no longer at `generation`.
+    async fn change_accounts(&self, generation: u64, updates: Vec<AccountUpdate>) -> Result<bool>;
+
+    async fn note_token_use(&self, tokens: Vec<Uuid>) -> Result<()>;
+
+    /// When each was last used.
+    async fn token_use(&self, tokens: &[Uuid]) -> Result<Vec<Option<Millis>>>;
+
+    /// Makes another user a share's creator. `to` has their incarnation.
+    async fn reassign_share(&self, id: Uuid, to: Person) -> Result<()>;
+
     /// If its user has too many, the oldest ends.
-    async fn open_session(&self, name: SessionKey, credential: Uuid, span: Duration) -> Result<()>;
+    async fn open_session(&self, user: Uuid, session: Session) -> Result<()>;
+
+    /// Those of a user that have not expired, the oldest first.
+    async fn sessions(&self, user: Uuid) -> Result<Vec<Session>>;
 
     /// The credential that a session was opened with, unless it has ended.
     async fn session(&self, name: SessionKey) -> Result<Option<Uuid>>;
@@ -68,4 +88,17 @@ pub(crate) struct SessionKey {
     pub user: Uuid,
     /// A hash of the cookie's secret.
     pub id: Uuid,
+}
+
+/// One sign-in of a browser.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Session {
+    pub id: Uuid,
+    pub credential: Uuid,
+    pub expires: Millis,
+    /// From where it was opened, and the start of that browser's `User-Agent`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub address: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub agent: String,
 }

@@ -25,7 +25,7 @@ pub(crate) trait Shares: Send + Sync {
     async fn revoke_share(&self, id: Uuid) -> Result<()>;
 }
 
-/// A link to a file or a folder. Its JSON is part of the store's format.
+/// A link to a file or a folder, or a share of one with colleagues. Its JSON is part of the store's format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Share {
     /// A hash of the link's secret.
@@ -49,6 +49,17 @@ pub(crate) struct Share {
     /// What `path` was when the link was made, if its entry has moved since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_path: Option<Path>,
+    /// With one it is no link, and has no secret.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recipient: Option<Recipient>,
+}
+
+/// The colleagues with whom something is shared.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Recipient {
+    User { name: String, id: Uuid },
+    Group(String),
 }
 
 impl Share {
@@ -68,6 +79,8 @@ pub(crate) enum ShareAccess {
     #[default]
     Read,
     Upload,
+    /// Only for colleagues.
+    Write,
 }
 
 /// Why a link does not work. Only those who manage it are told.

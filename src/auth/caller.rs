@@ -2,25 +2,34 @@
 
 use uuid::Uuid;
 
-use super::{Rights, grants::Grants, users::Account};
-use crate::{Path, api::Share};
+use super::{
+    Rights,
+    grants::{Basis, Grants},
+};
+use crate::{
+    Path,
+    api::{Grant, GrantList, Person, Recipient, Share},
+};
 
 /// A user, a visitor of a link, or nobody in particular. Its paths are those that it sees, which for
 /// a link's visitor begin at the link.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Caller {
     /// A user's name, or `link:ID`. No user's name has a colon.
     pub(super) name: Option<String>,
-    /// A user's, as the roster has it.
+    /// A user's, for life.
+    pub(super) id: Uuid,
+    /// A user's, until their access ends.
     pub(super) incarnation: Uuid,
     /// What its locks and uploads are stored under. A later user of the same name has another.
     pub(super) identity: Option<String>,
     pub(super) groups: Vec<String>,
     pub(super) grants: Grants,
+    pub(super) home: Option<Path>,
     pub(super) link: Option<LinkScope>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct LinkScope {
     pub share: Share,
     /// Where the visitor's `/` really is: the shared folder, or the one that holds the shared file.
@@ -28,17 +37,6 @@ pub(super) struct LinkScope {
 }
 
 impl Caller {
-    pub(super) fn of_user(account: &Account, incarnation: Uuid) -> Self {
-        let (name, groups, grants) =
-            (&account.name, account.groups.clone(), account.grants.clone());
-        let identity = match incarnation.is_nil() {
-            true => name.to_owned(),
-            false => format!("{name}:{}", incarnation.simple()),
-        };
-        let (name, identity) = (Some(name.to_owned()), Some(identity));
-        Self { name, incarnation, identity, groups, grants, link: None }
-    }
-
     /// For logs and pages: a user's name, `link:ID`, or `None` for an anonymous caller.
     pub(crate) fn name(&self) -> Option<&str> {
         self.name.as_deref()
@@ -59,6 +57,59 @@ impl Caller {
         self.grants.within(path)
     }
 
+    /// What it may give to others at `path`.
+    pub(crate) fn own_rights(&self, path: &Path) -> Rights {
+        self.grants.own_at(path)
+    }
+
+    pub(crate) fn is_administrator(&self) -> bool {
+        self.rights(&Path::root()).include(Rights::ADMIN)
+    }
+
+    pub(crate) fn grants(&self) -> GrantList {
+        self.grants.list()
+    }
+
+    /// Its grants, each cut down to `most`.
+    pub(crate) fn grants_within(&self, most: Grant) -> GrantList {
+        self.grants.narrowed(&Grants::one(Path::root(), most.into())).list()
+    }
+
+    pub(crate) fn home(&self) -> Option<&Path> {
+        self.home.as_ref().filter(|home| self.reaches(home))
+    }
+
+    /// What `path` is to it, if that is a folder which it may fill but not take away.
+    pub(crate) fn fixture(&self, path: &Path) -> Option<&'static str> {
+        let mut holdings = self.grants.0.iter().filter(|it| it.root == *path);
+        let kind = holdings.find_map(|it| match &it.basis {
+            Basis::Home(_) => Some("your home"),
+            Basis::Shared(share) if share.directory => Some("shared with you"),
+            _ => None,
+        });
+        let manages = |parent: Path| self.rights(&parent).include(Rights::WRITE);
+        kind.filter(|_| {
+            !path.parent().is_some_and(manages) && !self.rights(path).include(Rights::ADMIN)
+        })
+    }
+
+    pub(crate) fn made(&self, share: &Share) -> bool {
+        share.creator == self.name && share.incarnation == self.incarnation
+    }
+
+    pub(crate) fn receives(&self, share: &Share) -> bool {
+        match &share.recipient {
+            Some(Recipient::User { name, id }) => self.user() == Some(name) && self.id == *id,
+            Some(Recipient::Group(group)) => self.groups.contains(group) && !self.made(share),
+            None => false,
+        }
+    }
+
+    /// A user's name and incarnation.
+    pub(super) fn incarnate(&self) -> Person {
+        Person { name: self.name.clone().unwrap_or_default(), id: self.incarnation }
+    }
+
     /// Whether it has a right at `path` or somewhere below.
     pub(crate) fn reaches(&self, path: &Path) -> bool {
         self.rights(path) != Rights::NONE || self.can_traverse(path)
@@ -66,7 +117,7 @@ impl Caller {
 
     /// Whether there is any folder that it may add to.
     pub(crate) fn adds_anywhere(&self) -> bool {
-        self.grants.0.iter().any(|(_, rights)| rights.include(Rights::UPLOAD))
+        self.grants.0.iter().any(|it| it.rights.include(Rights::UPLOAD))
     }
 
     /// For the visitor of a link, the name of what is shared.
@@ -99,4 +150,18 @@ impl Caller {
     pub(crate) fn user(&self) -> Option<&str> {
         self.name().filter(|_| self.link.is_none())
     }
+}
+
+/// What a user's locks and uploads are stored under.
+pub(super) fn identity(name: &str, incarnation: Uuid) -> String {
+    match incarnation.is_nil() {
+        true => name.to_owned(),
+        false => format!("{name}:{}", incarnation.simple()),
+    }
+}
+
+/// The name in an identity: a user's, or `link:ID`.
+pub(crate) fn name_in(identity: &str) -> &str {
+    let user = identity.rsplit_once(':').filter(|(_, id)| !id.contains('-'));
+    user.map_or(identity, |(name, _)| name)
 }

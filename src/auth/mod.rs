@@ -1,13 +1,22 @@
 //! Who a caller is, and the file system as that caller may use it.
 //!
-//! `sources` reads the users and keeps [`Access`] up to date. `sign_in` turns a request's credentials
-//! into a [`Principal`], and [`authorize`] gives that principal its view of the file system.
+//! `sources` and `refresh` keep the rules of [`Access`] up to date. `sign_in` turns a request's
+//! credentials into a [`Principal`]. [`authorize`] gives that principal its view of the file system,
+//! and [`Accounts`] its view of the users.
 
+mod accounts;
+mod admission;
 mod authorized;
 mod caller;
+mod colleagues;
+mod departures;
 mod grants;
+mod homes;
 mod links;
+mod listed;
+mod oidc;
 mod principal;
+mod refresh;
 mod request;
 mod roster;
 mod rules;
@@ -15,55 +24,78 @@ mod secrets;
 mod sign_in;
 mod signed;
 mod sources;
+mod stored;
 mod throttle;
+mod token_use;
 mod users;
 
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
-use uuid::Uuid;
+use tokio::time::Instant;
 
 pub(crate) use self::{
+    accounts::{Accounts, GroupView, SessionView, TokenRequest, UserChange, UserView},
     authorized::authorize,
-    caller::Caller,
-    grants::Rights,
+    caller::{Caller, name_in},
+    grants::{GrantTable, Rights, grant_list, grant_path, grant_table},
     links::{new_link, redact},
+    oidc::{Callback, FLOW_LIFETIME, Outcome as SignOn},
     principal::{Principal, SESSION_LIFETIME},
     request::{AuthError, AuthRequest, Client, VerifiedPassword},
-    secrets::{Password, new_token},
+    secrets::{Password, new_token, password_line},
     signed::Delegation,
-    sources::{UserArgs, check_users, password_line},
+    sources::{UserArgs, check_users},
+    users::ANONYMOUS,
 };
-use self::{rules::Rules, throttle::Throttle};
+use self::{
+    colleagues::Located, homes::Homes, listed::Listed, oidc::Oidc, refresh::Turns, rules::Rules,
+    throttle::Throttle, token_use::TokenUse,
+};
 use crate::{Error, Path, Result, api::Registry};
 
 /// The rules in force, and what is remembered of attempts to sign in.
 pub(crate) struct Access {
-    has_users: bool,
-    rules: RwLock<Arc<Rules>>,
+    /// With the time at which the store's part of them was last asked for.
+    rules: RwLock<(Arc<Rules>, Option<Instant>)>,
+    turns: Turns,
+    homes: Option<Homes>,
+    oidc: Oidc,
     throttle: Throttle,
+    located: Located,
+    token_use: TokenUse,
     store: OnceLock<Arc<dyn Registry>>,
 }
 
 impl Access {
-    fn new(has_users: bool) -> Arc<Self> {
-        let rules = RwLock::new(Arc::new(if has_users { Rules::default() } else { Rules::open() }));
-        Arc::new(Self { has_users, rules, throttle: Throttle::new(), store: OnceLock::new() })
+    fn new(requires_users: bool, homes: Option<Homes>, oidc: Oidc) -> Arc<Self> {
+        let listed = Arc::new(Listed { is_required: requires_users, ..Listed::default() });
+        let rules = Rules::new(listed, Arc::default(), None);
+        Arc::new(Self {
+            rules: RwLock::new((Arc::new(rules), None)),
+            turns: Turns::default(),
+            homes,
+            oidc,
+            throttle: Throttle::new(),
+            located: Located::new(),
+            token_use: TokenUse::new(),
+            store: OnceLock::new(),
+        })
     }
 
-    /// Without users, nobody is asked for credentials and everybody may do everything. A users file
-    /// that lists none is not that.
+    /// Without users, nobody is asked for credentials and everybody may do everything. Until the
+    /// store is open, only the flags tell.
     pub(crate) fn has_users(&self) -> bool {
-        self.has_users
+        self.rules.read().0.has_users()
     }
 
     pub(crate) fn has_user(&self, name: &str) -> bool {
-        self.rules.read().users.contains_key(name)
+        self.rules().users.contains_key(name)
     }
 
     /// Whether some users are shut out because their file is unusable.
     pub(crate) fn has_suspended_users(&self) -> bool {
-        self.rules.read().has_suspended_users
+        self.rules().listed.has_suspended_users
     }
 
     /// The anonymous caller and each user who is no administrator of `path`, with what they may do
@@ -77,12 +109,7 @@ impl Access {
     }
 
     fn rules(&self) -> Arc<Rules> {
-        self.rules.read().clone()
-    }
-
-    /// Whose credential this is, if it is in force.
-    fn caller(&self, credential: Uuid) -> Option<Arc<Caller>> {
-        self.rules.read().credentials.get(&credential).map(|it| it.caller.clone())
+        self.rules.read().0.clone()
     }
 
     fn store(&self) -> Result<&Arc<dyn Registry>> {

@@ -6,19 +6,27 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::{
-    Access, Caller,
+    Access, AuthRequest, Caller,
     links::is_bound,
+    rules::{Credential, CredentialKind},
     secrets::new_session,
     signed::{Delegation, SignedToken},
 };
-use crate::{Error, ErrorKind, Result, api::SessionKey};
+use crate::{
+    Result,
+    api::{Session, SessionKey},
+    env::{Millis, millis},
+};
 
 pub(crate) const SESSION_LIFETIME: Duration = Duration::from_secs(14 * 24 * 3600);
+const MAX_AGENT_CHARS: usize = 160;
 
 #[derive(Clone)]
 pub(crate) struct Principal {
     pub caller: Arc<Caller>,
     pub(super) proof: Proof,
+    /// A user's.
+    pub(super) credential: Option<Arc<Credential>>,
     pub(super) access: Arc<Access>,
     /// When the check of its proof began.
     pub(super) since: Instant,
@@ -29,8 +37,12 @@ pub(super) enum Proof {
     Anonymous {
         guest_hash: u64,
     },
-    /// A password or a token, by its id in the rules.
-    Credential(Uuid),
+    /// The credential itself.
+    Credential,
+    /// One that the provider has issued.
+    AccessToken {
+        issued: Millis,
+    },
     Session(SessionKey),
     Link {
         id: Uuid,
@@ -40,21 +52,39 @@ pub(super) enum Proof {
 
 impl Principal {
     /// The value of a cookie for this caller, unless it needed no credentials.
-    pub(crate) async fn open_session(&self) -> Result<Option<String>> {
-        let Proof::Credential(id) = self.proof else { return self.visitor_cookie().await };
-        let ended = || Error::new(ErrorKind::Denied, "these credentials have just been revoked");
-        let user = self.access.rules().credentials.get(&id).ok_or_else(ended)?.user_key;
-        let (cookie, key) = new_session(user);
-        self.access.store()?.open_session(key, id, SESSION_LIFETIME).await?;
-        Ok(Some(cookie))
+    pub(crate) async fn open_session(&self, request: AuthRequest<'_>) -> Result<Option<String>> {
+        let Some(credential) = &self.credential else { return self.visitor_cookie().await };
+        let (store, (cookie, key)) = (self.access.store()?, new_session(credential.user.key));
+        let session = Session {
+            id: key.id,
+            credential: credential.id,
+            expires: store.now() + millis(SESSION_LIFETIME),
+            address: request.client.address.to_canonical().to_string(),
+            agent: String::from_utf8_lossy(request.agent).chars().take(MAX_AGENT_CHARS).collect(),
+        };
+        store.open_session(key.user, session).await.map(|()| Some(cookie))
     }
 
     /// A token that stands for this caller's credentials within `scope`, if it has any.
     pub(crate) fn delegate(&self, scope: &str, span: Duration) -> Option<String> {
-        let Proof::Credential(id) = self.proof else { return None };
-        let secret = self.access.rules().credentials.get(&id)?.secret;
-        let signed = SignedToken::issue(&secret, &id.simple().to_string(), span, scope.as_bytes());
+        let credential =
+            self.credential.as_ref().filter(|_| matches!(self.proof, Proof::Credential))?;
+        let name = credential.id.simple().to_string();
+        let signed = SignedToken::issue(&credential.secret, &name, span, scope.as_bytes());
         Some(format!("{}{signed}", Delegation::PREFIX))
+    }
+
+    /// The token that the caller came by, also by way of a session, unless that is the provider's.
+    pub(super) fn token(&self) -> Option<&Credential> {
+        let is_token = |it: &&Credential| {
+            matches!(it.kind, CredentialKind::ListedToken | CredentialKind::AppToken)
+        };
+        self.credential.as_deref().filter(is_token)
+    }
+
+    /// Whether a program may be holding the proof, and not the user.
+    pub(crate) fn is_by_token(&self) -> bool {
+        self.token().is_some() || matches!(self.proof, Proof::AccessToken { .. })
     }
 
     /// For one who has given a link's password. It covers that password's hash.
@@ -75,17 +105,25 @@ impl Principal {
 
     /// The caller as the rules have it now; `None` if its credentials count no more.
     pub(super) async fn current(&self) -> Result<Option<Arc<Caller>>> {
-        let access = &*self.access;
-        Ok(match self.proof {
-            Proof::Anonymous { .. } => Some(access.rules().anonymous.clone()),
-            Proof::Credential(id) => access.caller(id),
-            Proof::Session(key) => {
-                access.store()?.session(key).await?.and_then(|id| access.caller(id))
+        let (access, store) = (&self.access, self.access.store()?);
+        let id = self.credential.as_ref().map_or(Uuid::nil(), |it| it.id);
+        let admitted = match self.proof {
+            Proof::Anonymous { .. } => {
+                return Ok(Some(access.fresh_rules().await?.anonymous.clone()));
             }
             Proof::Link { id, .. } => {
-                access.store()?.share(id).await?.and_then(|it| access.rules().visitor(it))
+                let Some(share) = store.share(id).await? else { return Ok(None) };
+                return access.admit_visitor(share).await;
             }
-        })
+            Proof::Session(key) if store.session(key).await?.is_none() => None,
+            Proof::Session(_) | Proof::Credential => access.admit(id, false).await?,
+            Proof::AccessToken { issued } => {
+                let is_refused =
+                    access.was_refused_since(self.caller.name().unwrap_or_default(), issued);
+                access.admit(id, true).await?.filter(|_| !is_refused)
+            }
+        };
+        Ok(admitted.map(|(_, caller)| caller))
     }
 
     /// The same, and `None` too if its link's entry has gone.

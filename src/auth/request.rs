@@ -8,8 +8,9 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
 use parking_lot::Mutex;
 use twox_hash::XxHash3_64;
+use uuid::Uuid;
 
-use super::secrets::TokenHash;
+use super::{rules::Rules, secrets::TokenHash};
 use crate::Error;
 
 /// A hash of a name, a password and the network that they came from.
@@ -64,6 +65,10 @@ pub(crate) enum AuthError {
     /// It offered nothing that could be checked.
     Missing,
     Wrong,
+    /// They were right, but have expired, or the identity provider no longer vouches for their user.
+    Ended,
+    /// The identity provider's token or answer is not accepted, for this reason.
+    Rejected(String),
     /// It was wrong too often, or too many are waiting.
     Throttled,
     Failed(Error),
@@ -77,7 +82,7 @@ impl From<Error> for AuthError {
 
 pub(super) enum Credentials {
     Basic { name: String, password: String },
-    Bearer(TokenHash),
+    Bearer(String),
 }
 
 impl Credentials {
@@ -85,7 +90,7 @@ impl Credentials {
     pub fn parse(header: &[u8]) -> Option<Self> {
         let (scheme, value) = str::from_utf8(header).ok()?.trim().split_once(' ')?;
         if scheme.eq_ignore_ascii_case("bearer") {
-            return Some(Self::Bearer(TokenHash::of(value.trim().as_bytes())));
+            return Some(Self::Bearer(value.trim().to_owned()));
         }
         let pair = STANDARD_PAD_INDIFFERENT.decode(value.trim()).ok()?;
         // Python's requests and npm's webdav send Latin-1 (RFC 7617, appendix B.2).
@@ -95,5 +100,24 @@ impl Credentials {
         // Windows may put a domain and a backslash first.
         let (name, password) = (name.rsplit('\\').next()?.to_owned(), password.to_owned());
         scheme.eq_ignore_ascii_case("basic").then_some(Self::Basic { name, password })
+    }
+
+    /// The id of the token that they are. Some clients can send one only as a password.
+    pub fn token_in(&self, rules: &Rules) -> Option<Uuid> {
+        let (name, token) = match self {
+            Self::Basic { name, password } => (Some(&**name), password),
+            Self::Bearer(token) => (None, token),
+        };
+        let found = rules.tokens.get(&TokenHash::of(token.as_bytes()))?;
+        (name.is_none() || found.caller.user() == name).then_some(found.id)
+    }
+
+    /// Whether other rules could judge them otherwise.
+    pub fn differ_between(&self, old: &Rules, new: &Rules) -> bool {
+        let password_in = |rules: &Rules| match self {
+            Self::Basic { name, .. } => rules.password_or_decoy(name)?.1.map(|it| it.id),
+            Self::Bearer(_) => None,
+        };
+        self.token_in(new).is_some() || password_in(old) != password_in(new)
     }
 }

@@ -11,11 +11,11 @@ use uuid::Uuid;
 
 use super::{
     secrets::{sign, truncate_to_id},
-    users::Account,
+    users::FileUser,
 };
 use crate::{
     ErrorKind, Result,
-    api::{Incarnation, Registry, Roster, RosterUpdate},
+    api::{Incarnation, Person, Registry, Roster, RosterUpdate},
 };
 
 // These count polls of the roster, since nobody can answer while the store is down.
@@ -43,6 +43,8 @@ pub(super) struct RosterSync {
     unheld: HashMap<Uuid, (Incarnation, u32)>,
     /// Whether `incarnation` has another answer than when this was last cleared.
     pub changed: bool,
+    /// The users whose incarnations this replica has ended, until that is followed up.
+    pub departed: Vec<Person>,
 }
 
 struct LocalEntry {
@@ -68,8 +70,8 @@ impl RosterSync {
     }
 
     /// That of a user's `stored` hash, or if that is empty, of the user.
-    pub fn key(&self, account: &Account, stored: &[u8]) -> Uuid {
-        let Account { name, id, .. } = account;
+    pub fn key(&self, account: &FileUser, stored: &[u8]) -> Uuid {
+        let FileUser { name, id, .. } = account;
         let key = self.signing_key();
         truncate_to_id(sign(key, &[b"roster", name.as_bytes(), id.as_bytes(), stored]))
     }
@@ -89,7 +91,7 @@ impl RosterSync {
             || self.polls > 0 && self.listed.values().all(|it| it.status != Status::New)
     }
 
-    pub fn set_accounts(&mut self, accounts: &[&Account]) {
+    pub fn set_accounts(&mut self, accounts: &[&FileUser]) {
         let mut before = std::mem::take(&mut self.listed);
         for account in accounts {
             let password = account.password.iter().map(|password| password.as_bytes());
@@ -110,7 +112,7 @@ impl RosterSync {
     }
 
     /// `accounts` are those that were last listed.
-    pub async fn poll(&mut self, store: &dyn Registry, accounts: &[&Account]) {
+    pub async fn poll(&mut self, store: &dyn Registry, accounts: &[&FileUser]) {
         let outcome = self.reconcile(store, accounts).await;
         let store_refuses = match &outcome {
             Err(error) if error.kind() == ErrorKind::Unavailable => return,
@@ -122,7 +124,7 @@ impl RosterSync {
         self.changed |= std::mem::replace(&mut self.store_refuses, store_refuses) != store_refuses;
     }
 
-    async fn reconcile(&mut self, store: &dyn Registry, accounts: &[&Account]) -> Result<()> {
+    async fn reconcile(&mut self, store: &dyn Registry, accounts: &[&FileUser]) -> Result<()> {
         if self.signing_key.is_empty() {
             self.signing_key = store.signing_key().await?.to_vec();
             self.set_accounts(accounts);
@@ -139,10 +141,7 @@ impl RosterSync {
             }
             writes += 1;
             store.update_roster(updates.clone()).await?;
-            // They are dead without this, but would be listed and count towards the limit.
-            if let Err(error) = self.drop_links(store, &updates).await {
-                tracing::warn!(%error, "cannot drop the links of users who are gone");
-            }
+            self.note_departures(store, &updates).await?;
         }
     }
 
@@ -201,7 +200,11 @@ impl RosterSync {
         updates
     }
 
-    async fn drop_links(&self, store: &dyn Registry, updates: &[RosterUpdate]) -> Result<()> {
+    async fn note_departures(
+        &mut self,
+        store: &dyn Registry,
+        updates: &[RosterUpdate],
+    ) -> Result<()> {
         let mut ended = HashSet::new();
         for RosterUpdate { key, from, to } in updates {
             if let (Some(Incarnation { id, user: Some(user), .. }), None) = (from, to) {
@@ -214,12 +217,8 @@ impl RosterSync {
         // An answer to a suspicion may have come first.
         let now = store.roster(None).await?.unwrap_or_default().incarnations;
         ended.retain(|(key, _, id)| now.get(key).is_none_or(|it| it.id != *id));
-        let ended: HashSet<_> = ended.into_iter().map(|(_, user, id)| (Some(user), id)).collect();
-        for share in store.shares().await? {
-            if ended.contains(&(share.creator.as_deref(), share.incarnation)) {
-                store.revoke_share(share.id).await?;
-            }
-        }
+        self.departed
+            .extend(ended.into_iter().map(|(_, name, id)| Person { name: name.into(), id }));
         Ok(())
     }
 }

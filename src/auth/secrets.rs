@@ -60,6 +60,11 @@ impl Password {
         Ok(Self(hash.to_string().into()))
     }
 
+    /// One that was checked before it was stored.
+    pub(super) fn stored(hash: &str) -> Self {
+        Self(hash.into())
+    }
+
     pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
@@ -119,7 +124,7 @@ async fn run_hashing<T: Send + 'static>(
 /// A token's SHA-256. A token is too random to be guessed, so its hash need not be slow.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct TokenHash([u8; 32]);
+pub(super) struct TokenHash(pub [u8; 32]);
 
 impl TokenHash {
     const PREFIX: &str = "sha256:";
@@ -188,4 +193,9 @@ pub(super) fn sign(key: &[u8], parts: &[&[u8]]) -> [u8; 32] {
 /// The first half of a hash, as an id.
 pub(super) fn truncate_to_id(hash: [u8; 32]) -> Uuid {
     Uuid::from_slice(&hash[..16]).expect("a UUID has 16 bytes")
+}
+
+/// A password without what an editor or `echo` puts around it. Spaces are part of it.
+pub(crate) fn password_line(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}').trim_matches(['\r', '\n'])
 }

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use tokio::time::Instant;
+use uuid::Uuid;
 
 use super::{
     Access, AuthError, AuthRequest, Caller, Delegation, Password,
     links::{is_bound, no_such_link, visitor_name},
     principal::{Principal, Proof},
     request::Credentials,
-    rules::Credential,
-    secrets::{TokenHash, secret_id, session_key},
+    rules::Rules,
+    secrets::{secret_id, session_key},
     signed::SignedToken,
 };
 use crate::{Error, Result};
@@ -21,27 +22,47 @@ impl Access {
         self: &Arc<Self>,
         request: AuthRequest<'_>,
     ) -> Result<Principal, AuthError> {
-        let (since, rules) = (Instant::now(), self.rules());
-        let Some(header) = request.authorization.filter(|_| self.has_users) else {
+        let (since, rules) = (Instant::now(), self.fresh_rules().await?);
+        let Some(header) = request.authorization.filter(|_| rules.has_users()) else {
             let proof = Proof::Anonymous { guest_hash: request.guest_hash() };
-            return Ok(self.principal(rules.anonymous.clone(), proof, since));
+            return Ok(self.guest(rules.anonymous.clone(), proof, since));
         };
-        let principal =
-            |it: &Credential| self.principal(it.caller.clone(), Proof::Credential(it.id), since);
-        let (name, password) = match Credentials::parse(header).ok_or(AuthError::Missing)? {
-            Credentials::Basic { name, password } => (name, password),
-            Credentials::Bearer(token) => {
-                return Ok(principal(rules.tokens.get(&token).ok_or(AuthError::Wrong)?));
+        let credentials = Credentials::parse(header).ok_or(AuthError::Missing)?;
+        let id = match (self.check(&rules, &credentials, request).await, &credentials) {
+            (Err(AuthError::Wrong), Credentials::Bearer(token)) if self.oidc.could_issue(token) => {
+                return Box::pin(self.accept_access_token(token)).await;
             }
+            (Err(refusal @ (AuthError::Wrong | AuthError::Throttled)), _) => {
+                // Another replica may have just made them right.
+                let latest = Box::pin(self.latest_rules()).await?;
+                if !credentials.differ_between(&rules, &latest) {
+                    return Err(refusal);
+                }
+                Box::pin(self.check(&latest, &credentials, request)).await?
+            }
+            (outcome, _) => outcome?,
         };
-        // For clients that can only send a password.
-        let token = rules.tokens.get(&TokenHash::of(password.as_bytes()));
-        if let Some(token) = token.filter(|token| token.caller.user() == Some(&name)) {
-            return Ok(principal(token));
+        self.user(id, Proof::Credential, since).await?.ok_or(AuthError::Ended)
+    }
+
+    /// Returns the id of the credential.
+    async fn check(
+        &self,
+        rules: &Rules,
+        credentials: &Credentials,
+        request: AuthRequest<'_>,
+    ) -> Result<Uuid, AuthError> {
+        match (credentials.token_in(rules), credentials) {
+            (Some(id), _) => Ok(id),
+            (None, Credentials::Bearer(_)) => Err(AuthError::Wrong),
+            (None, Credentials::Basic { name, password }) => {
+                let (stored, own) = rules.password_or_decoy(name).ok_or(AuthError::Wrong)?;
+                self.throttle
+                    .check(request.client, name, (stored, own.is_none()), password)
+                    .await?;
+                own.map(|credential| credential.id).ok_or(AuthError::Wrong)
+            }
         }
-        let (stored, own) = rules.password_or_decoy(&name).ok_or(AuthError::Wrong)?;
-        self.throttle.check(request.client, &name, (stored, own.is_none()), &password).await?;
-        own.map(principal).ok_or(AuthError::Wrong)
     }
 
     /// The user whose session this is. `None` if it is nobody's, or no more.
@@ -51,9 +72,10 @@ impl Access {
     ) -> Result<Option<Principal>> {
         let Some(key) = session_key(cookie) else { return Ok(None) };
         let since = Instant::now();
-        let credential = self.store()?.session(key).await?;
-        let caller = credential.and_then(|id| self.caller(id));
-        Ok(caller.map(|caller| self.principal(caller, Proof::Session(key), since)))
+        match self.store()?.session(key).await? {
+            Some(credential) => self.user(credential, Proof::Session(key), since).await,
+            None => Ok(None),
+        }
     }
 
     /// Returns once the session is dead on every replica.
@@ -62,19 +84,20 @@ impl Access {
         self.store()?.end_session(key).await
     }
 
-    pub(crate) fn accept_delegation(
+    pub(crate) async fn accept_delegation(
         self: &Arc<Self>,
         delegation: &Delegation,
     ) -> Result<Principal, AuthError> {
-        let (since, rules) = (Instant::now(), self.rules());
+        let since = Instant::now();
         let signed = SignedToken::parse(&delegation.token).ok_or(AuthError::Wrong)?;
-        let credential = signed.name.parse().ok().and_then(|id| rules.credentials.get(&id));
-        let credential = credential.ok_or(AuthError::Wrong)?;
+        let id = signed.name.parse().map_err(|_| AuthError::Wrong)?;
+        let credential = self.credential(id).await?.ok_or(AuthError::Wrong)?;
         let covers =
             |scope: &String| signed.verify(&credential.secret, &signed.name, scope.as_bytes());
-        let principal =
-            self.principal(credential.caller.clone(), Proof::Credential(credential.id), since);
-        delegation.scopes.iter().any(covers).then_some(principal).ok_or(AuthError::Wrong)
+        if !delegation.scopes.iter().any(covers) {
+            return Err(AuthError::Wrong);
+        }
+        self.user(id, Proof::Credential, since).await?.ok_or(AuthError::Ended)
     }
 
     /// Reads the link from the store each time, so a revocation holds at once on every replica.
@@ -94,8 +117,9 @@ impl Access {
             self.check_visitor(&visitor_name(id), &stored, request).await?;
         }
         let is_bound = is_bound(&share, files).await?;
-        let caller = self.rules().visitor(share).filter(|_| is_bound).ok_or_else(no_such_link)?;
-        Ok(self.principal(caller, Proof::Link { id, guest_hash: request.guest_hash() }, since))
+        let caller =
+            self.admit_visitor(share).await?.filter(|_| is_bound).ok_or_else(no_such_link)?;
+        Ok(self.guest(caller, Proof::Link { id, guest_hash: request.guest_hash() }, since))
     }
 
     async fn check_visitor(
@@ -115,7 +139,24 @@ impl Access {
         is_valid.then_some(()).ok_or(AuthError::Missing)
     }
 
-    fn principal(self: &Arc<Self>, caller: Arc<Caller>, proof: Proof, since: Instant) -> Principal {
-        Principal { caller, proof, access: self.clone(), since }
+    fn guest(self: &Arc<Self>, caller: Arc<Caller>, proof: Proof, since: Instant) -> Principal {
+        Principal { caller, proof, credential: None, access: self.clone(), since }
+    }
+
+    /// `None` if the credential counts no more.
+    pub(super) async fn user(
+        self: &Arc<Self>,
+        credential: Uuid,
+        proof: Proof,
+        since: Instant,
+    ) -> Result<Option<Principal>> {
+        let admitted = self.admit(credential, matches!(proof, Proof::AccessToken { .. })).await?;
+        Ok(admitted.map(|(credential, caller)| Principal {
+            caller,
+            proof,
+            credential: Some(credential),
+            access: self.clone(),
+            since,
+        }))
     }
 }

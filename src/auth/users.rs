@@ -8,10 +8,15 @@ use std::{
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Password, Rights, grants::Grants, secrets::TokenHash};
-use crate::Path;
+use super::{Password, grants::grant_path, secrets::TokenHash};
+use crate::{
+    Path,
+    api::{Grant, GrantList},
+};
 
 const MAX_NAME_BYTES: usize = 256;
+/// The group that everybody is in. No other has a colon in its name.
+pub(crate) const ANONYMOUS: &str = ":anonymous";
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -28,42 +33,45 @@ struct UserTable {
     password: Option<Password>,
     tokens: Vec<Spanned<TokenHash>>,
     groups: Vec<Spanned<String>>,
-    grants: HashMap<Spanned<String>, Rights>,
+    grants: HashMap<Spanned<String>, Grant>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct GrantsTable {
-    grants: HashMap<Spanned<String>, Rights>,
+    grants: HashMap<Spanned<String>, Grant>,
 }
 
 /// What is wrong, and where in the text. It quotes no value, as that may be a misplaced secret.
 struct ParseError(Range<usize>, String);
 
+/// A user of the file, or the administrator from the flags.
 #[derive(Default)]
-pub(super) struct Account {
+pub(super) struct FileUser {
     pub name: String,
     /// Any text. With another, the name is another person's.
     pub id: String,
     pub password: Option<Password>,
     pub tokens: Vec<TokenHash>,
     pub groups: Vec<String>,
-    /// With those of the groups, and of anonymous callers.
-    pub grants: Grants,
+    pub grants: GrantList,
+    pub is_from_flags: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Accounts {
-    pub anonymous: Grants,
-    pub users: Vec<Account>,
+pub(super) struct UserList {
+    /// Those that have grants, [`ANONYMOUS`] among them.
+    pub groups: BTreeMap<String, GrantList>,
+    pub users: Vec<FileUser>,
 }
 
-impl Accounts {
+impl UserList {
     pub fn administrator(name: &str, password: Password) -> Result<Self, String> {
         check_name(name)?;
-        let (name, password, grants) = (name.to_owned(), Some(password), Grants::everything());
-        let users = vec![Account { name, password, grants, ..Account::default() }];
-        Ok(Self { users, ..Self::default() })
+        let (name, password) = (name.to_owned(), Some(password));
+        let grants = vec![(Path::root(), Grant::Admin)];
+        let user = FileUser { name, password, grants, is_from_flags: true, ..FileUser::default() };
+        Ok(Self { users: vec![user], ..Self::default() })
     }
 
     /// An error begins with the number of the line at fault. No user may have the name of `admin`.
@@ -78,10 +86,12 @@ impl Accounts {
     }
 
     fn of(file: UsersFile, admin: Option<&str>) -> Result<Self, ParseError> {
-        let public = grants(&file.anonymous.grants)?;
-        let mut groups = HashMap::new();
-        for (name, group) in &file.groups {
-            groups.insert(name, grants(&group.grants)?);
+        let mut groups = BTreeMap::new();
+        for (name, group) in file.groups.iter().filter(|(name, _)| check_name(name).is_ok()) {
+            groups.insert(name.clone(), grants(&group.grants)?);
+        }
+        if !file.anonymous.grants.is_empty() {
+            groups.insert(ANONYMOUS.to_owned(), grants(&file.anonymous.grants)?);
         }
         let (mut users, mut tokens) = (Vec::new(), HashSet::new());
         for (name, user) in file.users {
@@ -90,41 +100,36 @@ impl Accounts {
                 let cause = "this is the administrator's name; give --admin-user another";
                 return Err(ParseError(name.span(), cause.into()));
             }
-            let mut all = [public.clone(), grants(&user.grants)?].concat();
             for group in &user.groups {
                 check_name(group.get_ref()).map_err(|cause| ParseError(group.span(), cause))?;
-                all.extend(groups.get(group.get_ref()).into_iter().flatten().cloned());
             }
             if let Some(twice) = user.tokens.iter().find(|token| !tokens.insert(*token.get_ref())) {
                 return Err(ParseError(twice.span(), "this token is listed twice".into()));
             }
-            users.push(Account {
+            users.push(FileUser {
                 name: name.into_inner(),
                 id: user.id,
                 password: user.password,
                 tokens: user.tokens.into_iter().map(Spanned::into_inner).collect(),
                 groups: user.groups.into_iter().map(Spanned::into_inner).collect(),
-                grants: Grants(all),
+                grants: grants(&user.grants)?,
+                is_from_flags: false,
             });
         }
-        Ok(Self { anonymous: Grants(public), users })
+        Ok(Self { groups, users })
     }
 }
 
-fn grants(table: &HashMap<Spanned<String>, Rights>) -> Result<Vec<(Path, Rights)>, ParseError> {
-    let grant = |(path, rights): (&Spanned<String>, &Rights)| {
-        let fault = |cause| ParseError(path.span(), cause);
-        if !path.get_ref().starts_with('/') {
-            return Err(fault("a grant's path must start with /".into()));
-        }
-        let parsed = path.get_ref().parse::<Path>();
-        Ok((parsed.map_err(|error| fault(error.to_string()))?, *rights))
+fn grants(table: &HashMap<Spanned<String>, Grant>) -> Result<GrantList, ParseError> {
+    let grant = |(path, grant): (&Spanned<String>, &Grant)| {
+        let fault = |error: crate::Error| ParseError(path.span(), error.to_string());
+        Ok((grant_path(path.get_ref()).map_err(fault)?, *grant))
     };
     table.iter().map(grant).collect()
 }
 
 /// Basic ends a name at a colon, and Windows begins it after a backslash.
-fn check_name(name: &str) -> Result<(), String> {
+pub(super) fn check_name(name: &str) -> Result<(), String> {
     let is_forbidden = |c: char| matches!(c, ':' | '\\') || c.is_control();
     if (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(is_forbidden) {
         return Ok(());
@@ -143,6 +148,7 @@ fn without_value(message: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::auth::{Rights, grants::Grants};
 
     const FILE: &str = r#"[users.ada]
 groups = ["staff", "label"]
@@ -157,8 +163,9 @@ grants = { "/public" = "read" }
     fn grants_add_up_however_the_file_was_saved() {
         let saved = format!("\u{feff}{}", FILE.replace('\n', " \r\n\r\n"));
         for text in [FILE, &saved, FILE.trim_end()] {
-            let accounts = Accounts::parse(text, None).unwrap();
-            let at = |path: &str| accounts.users[0].grants.at(&path.parse().unwrap());
+            let UserList { users, groups } = UserList::parse(text, None).unwrap();
+            let all = Grants::of(users[0].grants.iter().chain(groups.values().flatten()));
+            let at = |path: &str| all.at(&path.parse().unwrap());
             assert_eq!(at("/home/ada/f"), Rights::WRITE);
             assert_eq!(at("/public"), Rights::READ);
             assert_eq!([at("/home"), at("/home/adam")], [Rights::NONE; 2]);
@@ -192,7 +199,7 @@ grants = { "/public" = "read" }
             (&format!("password = {costly:?}"), "256 MiB"),
         ] {
             let text = format!("\r\n[users.ada]\r\n{line}\r\n");
-            let error = Accounts::parse(&text, Some("admin")).err().unwrap();
+            let error = UserList::parse(&text, Some("admin")).err().unwrap();
             assert!(error.starts_with("line 3: ") && error.contains(cause), "{line}: {error}");
             assert!(!error.contains("hunter2") && !error.contains("2222"), "{error}");
         }

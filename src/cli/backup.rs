@@ -134,5 +134,8 @@ pub(super) async fn restore(RestoreArgs { dir, backup, store }: RestoreArgs) -> 
     problems.progress.finish_and_clear();
     let (id, counts) = ending?;
     writeln!(io::stdout(), "{counts}")?;
+    tracing::warn!(
+        "users, passwords, tokens and links are as they were at the backup; end again what was ended since"
+    );
     Ok(exit_code(problems.conclude(&format!("the restore of backup {id}"))?))
 }

@@ -12,13 +12,16 @@ use crate::auth::{self, Password, password_line};
 const MAX_INPUT_BYTES: u64 = 8192;
 
 pub(super) async fn hash_password() -> Outcome {
-    let typed = read_password().map_err(|error| format!("cannot read the password: {error}"))?;
-    let hash = Password::hash(password_line(&typed)).await?;
+    let hash = Password::hash(password_line(&read_password()?)).await?;
     writeln!(io::stdout(), "{}", hash.as_str())?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn read_password() -> io::Result<String> {
+pub(super) fn read_password() -> Result<String, String> {
+    typed_or_piped().map_err(|error| format!("cannot read the password: {error}"))
+}
+
+fn typed_or_piped() -> io::Result<String> {
     if !io::stdin().is_terminal() {
         return io::read_to_string(io::stdin().take(MAX_INPUT_BYTES));
     }

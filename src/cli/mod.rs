@@ -1,5 +1,6 @@
 //! The command line.
 
+mod accounts;
 mod backup;
 mod copy;
 mod credentials;
@@ -94,6 +95,12 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// Keep a local folder equal to a folder on a server
     Mirror(mirror::MirrorArgs),
+    /// Manage the users of a server
+    #[command(subcommand)]
+    Users(accounts::UsersCommand),
+    /// Manage the groups of a server
+    #[command(subcommand)]
+    Groups(accounts::GroupsCommand),
     /// Read a password from the terminal or standard input, and print its hash for the users file
     HashPassword,
     /// Check a users file, and exit with 0 only if a server would take it
@@ -133,6 +140,8 @@ fn run(command: Command) -> Outcome {
             Command::Migrate { reinstate, store } => migrate(&store, reinstate).await,
             Command::ConfirmRepair { store } => confirm_repair(&store).await,
             Command::Gc { grace, store } => collect_garbage(&store, grace).await,
+            Command::Users(command) => accounts::users(command).await,
+            Command::Groups(command) => accounts::groups(command).await,
             Command::HashPassword => credentials::hash_password().await,
             Command::CheckUsers { file } => credentials::check_users(file).await,
             Command::NewToken => credentials::new_token(),

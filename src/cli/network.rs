@@ -1,6 +1,6 @@
 //! The flags that say whom the server answers, and how much they may take.
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use axum::http::HeaderValue;
 use clap::{
@@ -12,6 +12,7 @@ use ipnet::IpNet;
 use super::parse::{size, timeout};
 use crate::{
     Error, Result,
+    auth::Access,
     http::server::{
         Limits, Origins, Proxies, Server, Tls, parse_host, parse_network, parse_origin,
     },
@@ -108,22 +109,17 @@ pub(super) struct NetworkArgs {
 }
 
 impl NetworkArgs {
-    /// The server for `addresses`, unless it would lay the files open by accident.
-    pub(super) fn server(
-        self,
-        addresses: &[SocketAddr],
-        has_users: bool,
-        memory: MemoryPlan,
-    ) -> Result<Server> {
-        let local_only = !has_users && !self.allow_anonymous;
+    /// Why a server without users must not listen at `addresses`, if it must not.
+    pub(super) fn exposure(&self, addresses: &[SocketAddr]) -> Option<Error> {
         let public = addresses.iter().find(|address| !address.ip().to_canonical().is_loopback());
-        if let Some(address) = public.filter(|_| local_only) {
-            let message = format!(
-                "without users, anyone who can reach {address} could read and change every file; \
-                 give --users, listen on loopback, or say --allow-anonymous"
-            );
-            return Err(Error::configuration(message));
-        }
+        let address = public.filter(|_| !self.allow_anonymous)?;
+        Some(Error::configuration(format!(
+            "without users, anyone who can reach {address} could read and change every file; \
+             give --admin-password or --users, listen on loopback, or say --allow-anonymous"
+        )))
+    }
+
+    pub(super) fn server(self, access: &Arc<Access>, memory: MemoryPlan) -> Result<Server> {
         let limits = Limits {
             connections: self.max_connections,
             overflow: Limits::OVERFLOW,
@@ -138,7 +134,7 @@ impl NetworkArgs {
             tls: tls.transpose()?,
             limits: limits.fit_descriptors(),
             origins: Origins {
-                hosts: local_only.then_some(self.allow_host),
+                hosts: (!self.allow_anonymous).then(|| (self.allow_host, access.clone())),
                 cors: self.cors_origin,
             },
             proxies: Proxies(self.trusted_proxy),

@@ -84,16 +84,23 @@ pub(super) async fn run(args: ServeArgs) -> Outcome {
     };
     let webhdfs_address = webhdfs.as_ref().map(Listener::address).transpose()?;
     let (settings, memory) = settings.settings()?;
-    let ui_flags = UiFlags {
+    let initial_flags = UiFlags {
         has_users: access.has_users(),
         keeps_history: !settings.keep.is_zero(),
         keeps_versions: !settings.keep.is_zero() && settings.keep_versions > 0,
     };
     let (files, draining) = (SetOnce::new(), AtomicBool::new(false));
-    let state =
-        Arc::new(AppState { base, access, ui_flags, files, open_error: <_>::default(), draining });
+    let state = Arc::new(AppState {
+        base,
+        access,
+        initial_flags,
+        files,
+        open_error: <_>::default(),
+        draining,
+    });
     let addresses = [&[address], webhdfs_address.as_slice()].concat();
-    let server = network.server(&addresses, state.access.has_users(), memory)?;
+    let exposure = network.exposure(&addresses);
+    let server = network.server(&state.access, memory)?;
     let secure = server.tls.is_some();
     let scheme = if secure { "https" } else { "http" };
     let url = format!("{scheme}://{address}{}", state.base.root_href());
@@ -117,7 +124,7 @@ pub(super) async fn run(args: ServeArgs) -> Outcome {
 
     let opening = async {
         let files = open(&state, &store, &settings).await?;
-        crate::Result::<_>::Ok((watcher.start(Arc::new(files.clone())).await, files))
+        crate::Result::<_>::Ok((watcher.start(Arc::new(files.clone())).await?, files))
     };
     let (watching, files) = tokio::select! {
         opened = opening => opened?,
@@ -126,6 +133,12 @@ pub(super) async fn run(args: ServeArgs) -> Outcome {
             return Ok(ExitCode::SUCCESS);
         }
     };
+    // Only the store can tell whether it has users.
+    if let Some(error) = exposure.filter(|_| !state.access.has_users()) {
+        drop(watching);
+        files.close().await;
+        return Err(error.into());
+    }
     logging::enable_driver_logs();
     _ = state.files.set(Arc::new(files.clone()));
     let sweeper = tokio::spawn({

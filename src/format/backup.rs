@@ -4,7 +4,10 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Inode, Millis, StoredShare, is_default};
-use crate::{Path, api::Incarnation};
+use crate::{
+    Path,
+    api::{AccountRow, Incarnation},
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,6 +25,9 @@ pub(crate) enum BackupLine {
     },
     Roster(Uuid, Incarnation),
     Link(Box<StoredShare>),
+    Account(Box<AccountRow>),
+    /// The store has had users, and so is never served open.
+    HasUsers,
     /// It comes before all that is in it. Its inode has no report.
     Folder {
         path: Path,

@@ -32,7 +32,7 @@ fn sections_keep_their_numbers_and_names() {
         concat!(
             r#"[[1,"entries"],[2,"inline"],[3,"history"],[4,"past"],[5,"expiry"],[6,"claims"],"#,
             r#"[7,"journal"],[8,"references"],[9,"work"],[10,"locks"],[11,"shares"],[12,"names"],"#,
-            r#"[13,"roster"],[14,"sessions"],[15,"rules"],[16,"rewinds"]]"#
+            r#"[13,"roster"],[14,"sessions"],[15,"rules"],[16,"rewinds"],[17,"accounts"]]"#
         )
     );
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    ContentRecord, DateRanges, DirectoryHeader, EraPin, FeedHeader, Millis, Report, Rollup,
-    RosterHeader, Seal, Seconds, decode, is_default,
+    AccountsHeader, ContentRecord, DateRanges, DirectoryHeader, EraPin, FeedHeader, Millis, Report,
+    Rollup, RosterHeader, Seal, Seconds, decode, is_default,
 };
 use crate::{
     Error, Result, Tree,
@@ -41,6 +41,11 @@ pub(crate) struct Header {
     pub signing_key: Option<[Uuid; 2]>,
     #[serde(skip_serializing_if = "is_default")]
     pub roster: RosterHeader,
+    #[serde(skip_serializing_if = "is_default")]
+    pub accounts: AccountsHeader,
+    /// In a shard, counts the times that a session was ended early.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sign_outs: u64,
 }
 
 impl Header {

@@ -1,10 +1,15 @@
-//! The roster and browsers' sessions, which are rows of the shards.
+//! The roster, the accounts and browsers' sessions.
+
+use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Millis, SHARDS, shard};
-use crate::store::{Key, Section};
+use super::{SHARDS, shard};
+use crate::{
+    api::Session,
+    store::{Key, Section},
+};
 
 /// In the header of the first shard, whose `Roster` rows are incarnations, named by their keys.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,20 +21,24 @@ pub(crate) struct RosterHeader {
     pub initialized: bool,
 }
 
+/// In the header of the partition whose `Accounts` rows are `AccountRow`s.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct AccountsHeader {
+    /// Counts changes, one for each row.
+    pub generation: u64,
+    /// The names of the last rows to change, the newest first.
+    pub recent: VecDeque<String>,
+    /// It stays set, so that removing the last user does not lay the store open.
+    pub has_users: bool,
+}
+
 /// A row of a shard's `Sessions`, named by the user's key. It is never empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct UserSessions {
     /// The oldest first.
-    pub sessions: Vec<BrowserSession>,
+    pub sessions: Vec<Session>,
     /// The row of the same shard's `Work` that comes when the first of them expires.
     pub job: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct BrowserSession {
-    pub id: Uuid,
-    pub credential: Uuid,
-    pub expires: Millis,
 }
 
 impl UserSessions {

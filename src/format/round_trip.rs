@@ -13,8 +13,10 @@ use super::*;
 use crate::{
     Digest, Path, Tags, Tree,
     api::{
-        ChangeKind, Incarnation, LegacyChecksums, Miss, MissReason, Name, Property, PropertyName,
-        Rewind, RewindState, Scope, Share, ShareAccess, StateList, StateTerm, StateToken,
+        AccountRow, AppToken, ChangeKind, Departure, Grant, Home, Incarnation, LegacyChecksums,
+        Miss, MissReason, Name, Person, Property, PropertyName, ProviderAccount, Recipient, Rewind,
+        RewindState, Scope, Session, Share, ShareAccess, StateList, StateTerm, StateToken,
+        StoredGroup, StoredUser,
         limits::{MAX_NAME_BYTES, MAX_REQUEST_PATH_DEPTH},
     },
     store::Section,
@@ -87,7 +89,18 @@ stored! {
     structs {
         FeedBatch { follows, tag, folders }
         Content { size, sha256, legacy, layout }
-        BrowserSession { id, credential, expires }
+        Session { id, credential, expires, address, agent }
+        AccountsHeader { generation, recent, has_users }
+        Person { name, id }
+        StoredUser { name, id, incarnation, password, groups, grants, disabled, provider }
+        ProviderAccount {
+            issuer, subject, groups, confirmed, refused, unanswered, next_check, checking_until, refresh_token,
+            refresh_expires
+        }
+        StoredGroup { name, grants }
+        AppToken { id, owner, name, sha256, created, expires, grants, parent, last_used }
+        Home { owner, is_reused, folder, displaces, since }
+        Departure { user, time, drops_links, deleted }
         Claim { renewed, state, purpose }
         ContentRecord { holders, first_held, base, pieces, hash_state }
         DateRanges { 0 }
@@ -98,7 +111,7 @@ stored! {
         FeedHeader { tag, producers }
         Header {
             row_counts, journal, visit, directory, namespace, record, download_lease, feed,
-            signing_key, roster
+            signing_key, roster, accounts, sign_outs
         }
         History { versions, filed, gaps, below }
         Inline { id, len, checksum }
@@ -131,7 +144,7 @@ stored! {
         Retention { span, versions, author, is_brief }
         RosterHeader { generation, initialized }
         Producer { through, open, heartbeats, visits_by }
-        Share { id, path, access, creator, expires, password, created, lineage, directory, incarnation, first_path }
+        Share { id, path, access, creator, expires, password, created, lineage, directory, incarnation, first_path, recipient }
         Dentry { inode, intent }
         DateRange { 0, 1, 2 }
         Sequence { producer, number }
@@ -184,7 +197,10 @@ stored! {
         ReferenceState { Held, Revoked }
         Purpose { Extent { chunks }, References { 0 }, Tree, Txn { 0 } }
         Seal { Emptied { 0 }, Purging { section, after, ends_downloads, scope } }
-        ShareAccess { Read, Upload }
+        ShareAccess { Read, Upload, Write }
+        Recipient { User { name, id }, Group { 0 } }
+        Grant { Read, Upload, Write, Admin }
+        AccountRow { User { 0 }, Group { 0 }, Token { 0 }, Home { 0 }, Received { share, recipient, created }, Departure { 0 } }
         StateToken { ETag { 0 }, LockToken { 0 }, SyncToken { token, current }, ForeignToken }
         Tags { Any, OneOf { 0 } }
         Task {
@@ -196,7 +212,7 @@ stored! {
         RewindState { Running, Done, Failed { 0 } }
         MissReason { Locked, Quota, Changed, Inexact, Lost, Damaged }
         BackupLine {
-            Begin { format, id, time }, Keys { signing_key, has_roster }, Roster { 0, 1 }, Link { 0 },
+            Begin { format, id, time }, Keys { signing_key, has_roster }, Roster { 0, 1 }, Link { 0 }, Account { 0 }, HasUsers,
             Folder { path, inode }, File { 0 }, Damaged { path }, End { files, directories, bytes, sha256 }
         }
     }

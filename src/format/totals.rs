@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Millis, NAMESPACE, Timestamp, is_default, is_upload_directory};
+use super::{ACCOUNTS, Millis, NAMESPACE, Timestamp, is_default, is_upload_directory};
 use crate::Tree;
 
 /// Whether a partition that has dentries is a folder's.
 pub(crate) fn has_report(partition: Uuid) -> bool {
-    partition != NAMESPACE && !is_upload_directory(partition)
+    ![NAMESPACE, ACCOUNTS].contains(&partition) && !is_upload_directory(partition)
 }
 
 /// A directory's totals at one moment. Its folder's inode keeps the latest that was pushed to it.

@@ -50,10 +50,11 @@ pub(crate) enum Section {
     Sessions = 14,
     Rules = 15,
     Rewinds = 16,
+    Accounts = 17,
 }
 
 impl Section {
-    pub(crate) const ALL: [Self; 16] = [
+    pub(crate) const ALL: [Self; 17] = [
         Self::Entries,
         Self::Inline,
         Self::History,
@@ -70,6 +71,7 @@ impl Section {
         Self::Sessions,
         Self::Rules,
         Self::Rewinds,
+        Self::Accounts,
     ];
 
     pub(crate) fn key(self, name: impl Into<String>) -> Key {

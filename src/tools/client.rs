@@ -1,17 +1,20 @@
 //! A client of the HTTP API, for the commands that work through a running server.
 
 use std::{
-    iter,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
 
-use reqwest::{Client, Method, Response, header, redirect::Policy};
+use reqwest::{Client, Method, RequestBuilder, Response, header};
 use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use url::Url;
 
-use crate::{Error, ErrorKind, Path, Result};
+use crate::{
+    Error, ErrorKind, Path, Result,
+    outbound::{self, cause},
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
@@ -39,11 +42,7 @@ pub(crate) struct Server {
 
 impl Server {
     pub fn new(url: &Url, credentials: Option<Credentials>, once: bool) -> Result<Self> {
-        let mut client = Client::builder().no_proxy().redirect(Policy::none());
-        if url.scheme() == "http" {
-            // It would insist on the system's certificates, which a small image lacks.
-            client = client.tls_certs_only([]);
-        }
+        let client = outbound::client(url.scheme() != "http").no_proxy();
         let client = client.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT).build();
         let client = client.map_err(|error| Error::invalid(cause(&error)))?;
         let url = url.as_str().trim_end_matches('/').to_owned();
@@ -115,7 +114,24 @@ impl Server {
     }
 
     pub async fn send(&self, method: Method, url: &str) -> Result<Response> {
-        let request = self.client.request(method, url).header(header::ACCEPT, "application/json");
+        self.dispatch(self.client.request(method, url), url).await
+    }
+
+    /// One try. `Null` if the answer has no body.
+    pub async fn exchange(&self, method: Method, url: &str, body: Option<String>) -> Result<Value> {
+        let request = self.client.request(method, url).body(body.unwrap_or_default());
+        let answer = read_whole(self.dispatch(request, url).await?).await?;
+        Ok(serde_json::from_slice(&answer).unwrap_or_default())
+    }
+
+    /// A PUT that replaces nothing.
+    pub async fn create(&self, url: &str, body: String) -> Result<()> {
+        let request = self.client.put(url).header(header::IF_NONE_MATCH, "*").body(body);
+        self.dispatch(request, url).await.map(drop)
+    }
+
+    async fn dispatch(&self, request: RequestBuilder, url: &str) -> Result<Response> {
+        let request = request.header(header::ACCEPT, "application/json");
         let request = match &self.credentials {
             Some(Credentials::Password { name, password }) => {
                 request.basic_auth(name, Some(password))
@@ -134,7 +150,7 @@ impl Server {
         if status.is_success() && status != 206 {
             return Ok(response);
         }
-        let problem: serde_json::Value =
+        let problem: Value =
             serde_json::from_slice(&read_whole(response).await?).unwrap_or_default();
         let kind = match (status.as_u16(), problem["code"].as_str()) {
             (400, Some("not_directory")) => ErrorKind::NotDirectory,
@@ -155,23 +171,8 @@ impl Server {
     }
 }
 
-pub(super) async fn read_whole(mut response: Response) -> Result<Vec<u8>> {
-    let broke_off = |error| Error::unavailable(format!("an answer broke off: {}", cause(&error)));
-    let mut body = Vec::new();
-    while let Some(buffer) = response.chunk().await.map_err(broke_off)? {
-        body.extend_from_slice(&buffer);
-        if body.len() > MAX_DOCUMENT_BYTES {
-            return Err(Error::invalid(format!(
-                "an answer has more than {MAX_DOCUMENT_BYTES} bytes"
-            )));
-        }
-    }
-    Ok(body)
-}
-
-/// The innermost, since the outer ones say only that a request failed.
-pub(super) fn cause(error: &dyn std::error::Error) -> String {
-    iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+pub(super) async fn read_whole(response: Response) -> Result<Vec<u8>> {
+    outbound::read_whole(response, MAX_DOCUMENT_BYTES).await
 }
 
 fn without_query(url: &str) -> &str {

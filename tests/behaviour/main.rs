@@ -7,6 +7,7 @@
 mod harness;
 
 mod access;
+mod accounts;
 mod browser;
 mod changes;
 mod deployment;
@@ -25,6 +26,7 @@ mod webhdfs;
 fn main() -> std::process::ExitCode {
     let suites = [
         access::cases(),
+        accounts::cases(),
         browser::cases(),
         changes::cases(),
         deployment::cases(),

@@ -17,6 +17,7 @@ const FILES = [
   "access",
   "space",
   "undoing",
+  "accounts",
 ];
 const [part = 0, parts = 1] = process.argv.slice(2).map(Number);
 

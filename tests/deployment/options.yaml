@@ -3,6 +3,10 @@ image: {pullSecrets: [registry]}
 auth:
   admin: {existingSecret: login}
   usersSecret: users
+  homes: /home
+  homeQuota: 1GiB
+  # Nothing listens there.
+  oidc: {issuer: "https://127.0.0.1:1/realm", existingSecret: client, caSecret: certificate}
 cassandra: {existingSecret: login, replication: 1, allowUnsafe: true}
 server:
   basePath: /dav

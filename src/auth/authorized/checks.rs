@@ -29,7 +29,7 @@ impl Authorized {
     pub(super) fn denied(&self, path: &Path, rights: Rights) -> Error {
         let message = match self.principal.caller.link {
             Some(_) => format!("this link does not allow that on {path}"),
-            None => format!("that takes the {} grant on {path}", rights.grant()),
+            None => format!("that takes the {} grant on {path}", rights.grant().word()),
         };
         Error::new(ErrorKind::Denied, message)
     }
@@ -47,9 +47,10 @@ impl Authorized {
     }
 
     pub(super) fn manages(&self, share: &Share) -> bool {
-        let caller = &self.principal.caller;
-        let is_creator = share.creator == caller.name && share.incarnation == caller.incarnation;
-        is_creator || self.may(&share.path, Rights::ADMIN)
+        // A token that is held to some folders has no say in the others' links.
+        let limit = self.principal.token().and_then(|token| token.limit.as_ref());
+        let is_within = limit.is_none_or(|it| it.at(&share.path).include(Rights::of_share(share)));
+        self.principal.caller.made(share) && is_within || self.may(&share.path, Rights::ADMIN)
     }
 
     /// Requires `rights`, and makes the conditions the caller's own.
@@ -104,6 +105,8 @@ impl Authorized {
         run: impl FnOnce(TransferOptions) -> F,
     ) -> Result<Written> {
         let at_source = if options.at.is_some() { Rights::READ } else { at_source };
+        self.require_time_visible(from, options.at)?;
+        self.require_shares_in_place(from).await?;
         self.authorize_conditions(from, at_source, &mut options.conditions)?;
         self.require(to, Rights::UPLOAD)?;
         let asked_to_overwrite = options.overwrite;

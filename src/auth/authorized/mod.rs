@@ -4,6 +4,7 @@ mod checks;
 mod feed;
 mod recheck;
 mod rules;
+mod shares;
 mod sorted;
 mod traversal;
 mod undo;
@@ -18,12 +19,12 @@ use uuid::Uuid;
 
 use super::{Principal, Rights};
 use crate::{
-    Error, ErrorKind, Result,
+    Result,
     api::{
         AppendOptions, ByteStream, Conditions, CreateOptions, DeleteOptions, Entry, File,
-        FileService, ListOptions, Listing, Lock, LockOptions, Locks, MkdirOptions, OpenOptions,
-        Patch, Path, Sealed, Service, Share, ShareFault, Shares, Summary, TransferOptions, Undo,
-        Version, Written,
+        FileService, ListOptions, Listing, Lock, LockFilter, LockOptions, Locks, MkdirOptions,
+        OpenOptions, Patch, Path, Sealed, Service, Summary, TransferOptions, Undo, Version,
+        Written,
     },
 };
 
@@ -179,7 +180,11 @@ impl FileService for Authorized {
         }
         let this = self.clone();
         let readable = move |version: &Version| ready(this.may_see_past(&version.entry));
-        Ok(self.files.deleted(path, options).await?.try_filter(readable).boxed())
+        Ok(self
+            .run_read(path, self.files.deleted(path, options))
+            .await?
+            .try_filter(readable)
+            .boxed())
     }
 
     async fn restore(&self, path: &Path, version: &str, conditions: Conditions) -> Result<Written> {
@@ -228,47 +233,20 @@ impl Locks for Authorized {
         self.authorize_conditions(path, Rights::VIEW, &mut conditions)?;
         self.run_read(path, self.files.check(&self.real_path(path), conditions)).await
     }
-}
 
-#[async_trait]
-impl Shares for Authorized {
-    async fn create_share(&self, share: Share) -> Result<Share> {
+    /// The caller's own, and those that it may break.
+    async fn locks(
+        &self,
+        path: &Path,
+        is_wanted: LockFilter<'_>,
+        limit: usize,
+    ) -> Result<Vec<Lock>> {
         self.require_user()?;
-        self.require(&share.path, Rights::of_link(share.access))?;
-        self.require_rights_kept(&share.path, Rights::of_link(share.access)).await?;
-        let (creator, incarnation) =
-            (self.principal.caller.name.clone(), self.principal.caller.incarnation);
-        self.files.create_share(Share { creator, incarnation, ..share }).await
-    }
-
-    async fn share(&self, id: Uuid) -> Result<Option<Share>> {
-        self.require_user()?;
-        Ok(self
-            .files
-            .share(id)
-            .await?
-            .filter(|share| self.manages(share))
-            .map(|it| self.show_share(it)))
-    }
-
-    async fn shares(&self) -> Result<Vec<Share>> {
-        self.require_user()?;
-        let mut shares = self.files.shares().await?;
-        shares.retain(|share| self.manages(share));
-        Ok(shares.into_iter().map(|share| self.show_share(share)).collect())
-    }
-
-    /// The grants come first, so that a creator who has lost them learns nothing of the path.
-    async fn share_fault(&self, share: &Share) -> Result<Option<ShareFault>> {
-        match self.principal.access.rules().creator_of(share) {
-            Err(fault) if !share.is_damaged() => Ok(Some(fault)),
-            _ => self.files.share_fault(share).await,
-        }
-    }
-
-    async fn revoke_share(&self, id: Uuid) -> Result<()> {
-        let missing = || Error::new(ErrorKind::NotFound, format!("you have no link {id}"));
-        self.share(id).await?.ok_or_else(missing)?;
-        self.files.revoke_share(id).await
+        let is_shown = |lock: &Lock| {
+            let is_own = lock.user == self.principal.caller.identity;
+            self.may(&lock.root, if is_own { Rights::UPLOAD } else { Rights::ADMIN })
+                && is_wanted(lock)
+        };
+        self.files.locks(path, &is_shown, limit).await
     }
 }

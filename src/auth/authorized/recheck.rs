@@ -13,17 +13,41 @@ use futures_util::{
 use tokio::time::Instant;
 
 use super::Authorized;
-use crate::{Error, ErrorKind, Path, Result, api::limits::SESSION_LEASE, auth::Rights};
+use crate::{
+    Error, ErrorKind, Path, Result,
+    api::limits::SESSION_LEASE,
+    auth::{Rights, grants::Basis},
+};
 
 const RECHECK_STREAMS_EVERY: Duration = Duration::from_secs(1);
 
 impl Authorized {
     /// Fails if the caller has lost any of `used` at `path` since it was let in.
     pub(super) async fn require_rights_kept(&self, path: &Path, used: Rights) -> Result<()> {
+        self.require_shares_in_place(path).await?;
         match self.principal.since.elapsed() < SESSION_LEASE {
             true => Ok(()),
             false => Box::pin(self.check_rights_kept(path, used)).await,
         }
+    }
+
+    /// What a colleague has shared may have moved or gone, and something private may have its path.
+    pub(super) async fn require_shares_in_place(&self, path: &Path) -> Result<()> {
+        let grants = &self.principal.caller.grants;
+        for holding in grants.covering(path) {
+            if let Basis::Shared(share) = &holding.basis
+                && !grants.own_at(path).include(holding.rights)
+                && Box::pin(self.principal.access.locate_share(share.id))
+                    .await?
+                    .is_none_or(|now| now.path != share.path)
+            {
+                return Err(Error::new(
+                    ErrorKind::Denied,
+                    format!("{path} is no longer shared with you"),
+                ));
+            }
+        }
+        Ok(())
     }
 
     async fn check_rights_kept(&self, path: &Path, used: Rights) -> Result<()> {
@@ -46,9 +70,6 @@ impl Authorized {
         stride: u32,
         mut items: BoxStream<'static, Result<T>>,
     ) -> BoxStream<'static, Result<T>> {
-        if !self.principal.access.has_users() && self.principal.caller.link.is_none() {
-            return items;
-        }
         let (this, path) = (self.clone(), path.clone());
         let (mut checked_at, mut taken) = (self.principal.since, 0);
         let mut check: Option<BoxFuture<'static, Result<()>>> = None;

@@ -36,11 +36,16 @@ impl Authorized {
         self.principal.caller.link.is_none() && self.may(folder, Rights::READ)
     }
 
-    /// Whoever may write only in a folder must not be rid of its rules by making it anew.
+    /// Whoever may write only in a folder must not be rid of its rules by making it anew, nor
+    /// take away their home or a folder that a colleague has shared.
     pub(super) async fn require_no_escape(&self, path: &Path) -> Result<()> {
         let may_write_beside = path.parent().is_none_or(|parent| self.may(&parent, Rights::WRITE));
         if may_write_beside || self.may(path, Rights::ADMIN) || !self.may(path, Rights::WRITE) {
             return Ok(());
+        }
+        if let Some(what) = self.principal.caller.fixture(path) {
+            let message = format!("{path} is {what}, so you can change only what is in it");
+            return Err(Error::new(ErrorKind::Denied, message));
         }
         match self.files.stat(path).await {
             Ok(entry) if entry.rules != Rules::default() => {

@@ -43,6 +43,7 @@ impl Authorized {
         };
         let entry = match found {
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Denied) => None,
+            Err(_) if self.require_time_visible(&child, options.at).is_err() => None,
             entry => Some(entry?),
         };
         options.after = options.after.filter(|_| order == Ordering::Equal);

@@ -1,6 +1,6 @@
 //! The past, for those who may read the place where it lay.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
@@ -10,13 +10,37 @@ use super::Authorized;
 use crate::{
     Conditions, Entry, Error, ErrorKind, File, ListOptions, Listing, OpenOptions, Path, Result,
     Tags, Version, Written,
-    api::{BackupPage, Backups, Rewind, RewindOptions, Timeline, Undo},
+    api::{
+        BackupPage, Backups, Rewind, RewindOptions, Timeline, Undo,
+        time::{from_unix_millis, rfc3339},
+    },
     auth::Rights,
 };
 
 impl Authorized {
     pub(super) fn may_see_past(&self, entry: &Entry) -> bool {
-        entry.place.iter().chain([&entry.path]).all(|path| self.may(path, Rights::READ))
+        let was_theirs = |path| {
+            let since = self.principal.caller.grants.past_since(path);
+            since.is_some_and(|since| since == 0 || entry.until.is_none_or(|until| until > since))
+        };
+        entry.place.iter().chain([&entry.path]).all(was_theirs)
+    }
+
+    /// A home's past is its user's only since they have it, and a share's since it was made.
+    pub(super) fn require_time_visible(&self, path: &Path, time: Option<SystemTime>) -> Result<()> {
+        match (time, self.past_since(path)) {
+            (Some(time), Some(since)) if time < since => {
+                let message =
+                    format!("for you, the history of {path} begins at {}", rfc3339(since));
+                Err(Error::new(ErrorKind::HistoryExpired, message))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn past_since(&self, path: &Path) -> Option<SystemTime> {
+        let since = self.principal.caller.grants.past_since(path).filter(|&since| since > 0)?;
+        Some(from_unix_millis(since.cast_signed()))
     }
 
     /// A version that the caller may not see is as good as none.
@@ -37,6 +61,7 @@ impl Authorized {
 
     pub(super) async fn open_past(&self, path: &Path, options: OpenOptions) -> Result<File> {
         let traverses = self.traverses_past(path, options.version.is_some())?;
+        self.require_time_visible(path, options.at)?;
         let file = self.run_read(path, self.files.open(path, options)).await?;
         if !traverses {
             return self.require_past_visible(&file.entry).map(|()| self.show_file(file));
@@ -56,6 +81,7 @@ impl Authorized {
                 self.open_past(path, OpenOptions { at: options.at, version: None }).await?.entry;
             return Ok(Listing { folder, entries: self.list_traversed(path, options) });
         }
+        self.require_time_visible(path, options.at)?;
         let Listing { folder, entries } =
             self.run_read(path, self.files.list(path, options)).await?;
         self.require_past_visible(&folder)?;
@@ -71,7 +97,7 @@ impl Authorized {
 impl Undo for Authorized {
     async fn history(&self, path: &Path) -> Result<Vec<Version>> {
         self.require(path, Rights::READ)?;
-        let mut versions = self.files.history(path).await?;
+        let mut versions = self.run_read(path, self.files.history(path)).await?;
         versions.retain(|version| self.may_see_past(&version.entry));
         Ok(versions)
     }
@@ -93,7 +119,7 @@ impl Undo for Authorized {
                 ..<_>::default()
             };
         }
-        if !self.may(&Path::root(), Rights::READ) {
+        if self.principal.caller.grants.past_since(&Path::root()) != Some(0) {
             self.open_past(path, OpenOptions { version: Some(version.to_owned()), at: None })
                 .await?;
         }
@@ -110,17 +136,27 @@ impl Undo for Authorized {
 
     async fn timeline(&self, path: &Path) -> Result<Timeline> {
         self.require(path, Rights::READ)?;
-        self.run_read(path, self.files.timeline(path)).await
+        let mut timeline = self.run_read(path, self.files.timeline(path)).await?;
+        if let Some(since) = self.past_since(path) {
+            timeline.since = timeline.since.max(since);
+            timeline.changes.retain(|change| change.time > since);
+        }
+        Ok(timeline)
     }
 
     async fn rewind(&self, path: &Path, mut options: RewindOptions) -> Result<Rewind> {
         self.authorize_conditions(path, Rights::WRITE, &mut options.conditions)?;
+        self.require_time_visible(path, Some(options.to))?;
         options.conditions.actor.scope = self.principal.caller.grants.scope(Rights::WRITE);
         self.run_write(path, self.files.rewind(path, options)).await
     }
 
     async fn rewind_job(&self, id: Uuid) -> Result<Option<Rewind>> {
-        Ok(self.files.rewind_job(id).await?.filter(|rewind| self.may(&rewind.path, Rights::READ)))
+        let is_visible = |rewind: &Rewind| {
+            let since = self.principal.caller.grants.past_since(&rewind.path);
+            since.is_some_and(|since| since <= rewind.to)
+        };
+        Ok(self.files.rewind_job(id).await?.filter(is_visible))
     }
 }
 

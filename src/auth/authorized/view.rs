@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::Authorized;
 use crate::{
     Entry, Error, ErrorKind, File, Path, Result, Rules, Tree, Written,
-    api::{Lock, Share},
+    api::Lock,
     auth::{
         Rights,
         links::{is_bound, no_such_link, without_paths},
@@ -146,14 +146,6 @@ impl Authorized {
 
     pub(super) fn show_written(&self, written: Written) -> Written {
         Written { entry: self.show(written.entry), ..written }
-    }
-
-    /// Its creator is not told where its entry has gone, if that is out of their sight.
-    pub(super) fn show_share(&self, mut share: Share) -> Share {
-        if !self.may(&share.path, Rights::of_link(share.access)) {
-            share.path = share.first_path.take().unwrap_or(share.path);
-        }
-        share
     }
 
     pub(super) fn show_own_lock(&self, lock: Lock) -> Lock {

@@ -4,13 +4,20 @@ mod watched;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
+use bytesize::ByteSize;
+use futures_util::future::join4;
+use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::watched::{WatchedFile, read_text};
-use super::{Access, Password, roster::RosterSync, rules::Rules, users::Accounts};
-use crate::{api::Registry, metrics::METRICS};
+use super::{
+    ANONYMOUS, Access, Password, grant_path, homes::Homes, listed::Listed, oidc::OidcArgs,
+    password_line, roster::RosterSync, users::UserList,
+};
+use crate::{Error, ErrorKind, Path, api::Registry, metrics::METRICS};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
+const TIDY_INTERVAL: Duration = Duration::from_secs(2);
 
 // Not `Debug`: it holds a password.
 #[derive(clap::Args)]
@@ -31,14 +38,37 @@ pub(crate) struct UserArgs {
     #[arg(long, env = "CASSDAV_ADMIN_PASSWORD_FILE", value_name = "FILE")]
     #[arg(conflicts_with = "admin_password")]
     admin_password_file: Option<PathBuf>,
+    /// Give each user a folder of their own in this one, such as /home
+    #[arg(long, env = "CASSDAV_HOMES", value_name = "PATH", value_parser = homes_folder)]
+    homes: Option<Path>,
+    /// The quota that a new home gets
+    #[arg(long, env = "CASSDAV_HOME_QUOTA", value_name = "SIZE", requires = "homes")]
+    home_quota: Option<ByteSize>,
+    #[command(flatten)]
+    oidc: OidcArgs,
+}
+
+fn homes_folder(text: &str) -> Result<Path, &'static str> {
+    let is_usable = |path: &Path| path.names().next().is_some_and(|first| first != "-");
+    grant_path(text).ok().filter(is_usable).ok_or("give a folder below the root, such as /home")
 }
 
 impl UserArgs {
     /// Reads the sources. Nobody is let in before the watcher has started.
     pub(crate) async fn load(self) -> Result<(Arc<Access>, UserWatcher), String> {
-        let Self { users, admin_user, admin_password, admin_password_file } = self;
+        let Self {
+            users,
+            admin_user,
+            admin_password,
+            admin_password_file,
+            homes,
+            home_quota,
+            oidc,
+        } = self;
         let has_admin = admin_password.is_some() || admin_password_file.is_some();
-        let access = Access::new(users.is_some() || has_admin);
+        let (homes, oidc) =
+            (homes.map(|it| Homes::new(it, home_quota.map(|size| size.0))), oidc.load()?);
+        let access = Access::new(users.is_some() || has_admin || oidc.has_provider(), homes, oidc);
         let mut sources = Vec::new();
         if let Some(file) = users {
             let kind = SourceKind::Users {
@@ -61,9 +91,12 @@ impl UserArgs {
 /// What a users file holds, in words; or what is wrong with it.
 pub(crate) async fn check_users(file: PathBuf) -> Result<String, String> {
     let text = read_text(&file).await?;
-    let Accounts { users, anonymous } =
-        SourceKind::Users { file, admin: None }.parse(&text).await?;
-    Ok(format!("users: {}, anonymous grants: {}", users.len(), anonymous.0.len()))
+    let UserList { users, groups } = SourceKind::Users { file, admin: None }.parse(&text).await?;
+    Ok(format!(
+        "users: {}, anonymous grants: {}",
+        users.len(),
+        groups.get(ANONYMOUS).map_or(0, Vec::len)
+    ))
 }
 
 enum SourceKind {
@@ -72,14 +105,14 @@ enum SourceKind {
 }
 
 impl SourceKind {
-    async fn parse(&self, text: &str) -> Result<Accounts, String> {
+    async fn parse(&self, text: &str) -> Result<UserList, String> {
         match self {
-            Self::Users { file, admin } => Accounts::parse(text, admin.as_deref())
+            Self::Users { file, admin } => UserList::parse(text, admin.as_deref())
                 .map_err(|fault| format!("{}, {fault}", file.display())),
             Self::Password { admin } => {
                 let hash = Password::hash_deterministic(password_line(text)).await;
                 (hash.map_err(|error| error.to_string()))
-                    .and_then(|hash| Accounts::administrator(admin, hash))
+                    .and_then(|hash| UserList::administrator(admin, hash))
                     .map_err(|cause| format!("cannot add the administrator: {cause}"))
             }
         }
@@ -91,13 +124,13 @@ struct Source {
     kind: SourceKind,
     file: Option<WatchedFile>,
     /// The last that were good.
-    accounts: Accounts,
+    accounts: UserList,
 }
 
 impl Source {
     async fn open(kind: SourceKind, file: PathBuf) -> Result<Self, String> {
         let file = Some(WatchedFile::new(file));
-        let mut source = Self { kind, file, accounts: Accounts::default() };
+        let mut source = Self { kind, file, accounts: UserList::default() };
         source.poll(true).await.map(|_| source)
     }
 
@@ -114,8 +147,8 @@ impl Source {
         Ok(true)
     }
 
-    fn active(&self) -> Option<&Accounts> {
-        (!self.file.as_ref().is_some_and(WatchedFile::is_suspended)).then_some(&self.accounts)
+    fn is_usable(&self) -> bool {
+        !self.file.as_ref().is_some_and(WatchedFile::is_suspended)
     }
 }
 
@@ -130,34 +163,55 @@ pub(crate) struct UserWatcher {
 
 impl UserWatcher {
     /// Returns once the rules are in force. They are watched until the result is dropped.
-    pub(crate) async fn start(mut self, store: Arc<dyn Registry>) -> AbortOnDropHandle<()> {
-        _ = self.access.store.set(store.clone());
-        if self.access.has_users() {
+    pub(crate) async fn start(
+        mut self,
+        store: Arc<dyn Registry>,
+    ) -> Result<AbortOnDropHandle<()>, Error> {
+        let access = self.access.clone();
+        _ = access.store.set(store.clone());
+        while let Err(error) = access.latest_rules().await {
+            if error.kind() != ErrorKind::Unavailable {
+                let message =
+                    format!("cannot read the accounts: {error}; run `cassdav fsck --repair`");
+                return Err(Error::new(error.kind(), message));
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+        if !self.sources.is_empty() {
             // Opening the store may have taken long.
             self.poll(&*store, true).await;
             while !self.roster.is_synced() {
                 self.poll(&*store, false).await;
             }
         }
-        AbortOnDropHandle::new(tokio::spawn(async move {
-            while self.access.has_users() {
-                self.poll(&*store, false).await;
-            }
-        }))
+        Ok(AbortOnDropHandle::new(tokio::spawn(async move {
+            let watch_files = async {
+                while !self.sources.is_empty() {
+                    self.poll(&*store, false).await;
+                }
+            };
+            join4(
+                watch_files,
+                repeat(POLL_INTERVAL, || access.latest_rules()),
+                repeat(POLL_INTERVAL, || access.token_use.record(&*store)),
+                repeat(TIDY_INTERVAL, || access.tidy()),
+            )
+            .await;
+        })))
     }
 
     async fn poll(&mut self, store: &dyn Registry, is_first: bool) {
         if !is_first {
-            tokio::time::sleep(POLL_INTERVAL).await;
+            sleep(POLL_INTERVAL).await;
         }
         let mut is_new = false;
         for source in &mut self.sources {
-            let was_active = source.active().is_some();
+            let was_usable = source.is_usable();
             is_new |= source.poll(is_first).await.unwrap_or_else(|error| {
                 tracing::error!("{error}; what it held before stays in force for a minute at most");
                 false
             });
-            self.roster.changed |= was_active != source.active().is_some();
+            self.roster.changed |= was_usable != source.is_usable();
         }
         let Self { access, sources, roster, has_reloaded } = self;
         let is_broken = sources.iter().flat_map(|source| &source.file).any(WatchedFile::is_broken);
@@ -168,17 +222,21 @@ impl UserWatcher {
         if is_new || is_first {
             roster.set_accounts(&accounts);
         }
-        let active: Vec<_> = sources.iter().map(Source::active).collect();
+        let lists: Vec<_> = sources.iter().map(|it| (&it.accounts, it.is_usable())).collect();
         let install = |roster: &mut RosterSync| {
             if std::mem::take(&mut roster.changed) {
-                let rules = Arc::new(Rules::new(&active, roster));
-                *access.rules.write() = rules;
+                access.install(Some(Listed::new(&lists, roster)), None);
             }
         };
         // What has gone must not wait for the store.
         install(roster);
         roster.poll(store, &accounts).await;
         install(roster);
+        while let Some(user) = roster.departed.last()
+            && access.note_departure(user).await.is_ok()
+        {
+            roster.departed.pop();
+        }
         *has_reloaded |= is_new;
         if roster.is_synced() && std::mem::take(has_reloaded) {
             tracing::info!("reloaded the users");
@@ -186,9 +244,13 @@ impl UserWatcher {
     }
 }
 
-/// A password without what an editor or `echo` puts around it. Spaces are part of it.
-pub(crate) fn password_line(text: &str) -> &str {
-    text.trim_start_matches('\u{feff}').trim_matches(['\r', '\n'])
+async fn repeat<T, F: Future<Output = Result<T, Error>>>(pause: Duration, work: impl Fn() -> F) {
+    loop {
+        sleep(pause).await;
+        if let Err(error) = work().await {
+            tracing::debug!(%error, "left some work on the accounts for the next try");
+        }
+    }
 }
 
 #[cfg(test)]

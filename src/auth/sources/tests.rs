@@ -2,8 +2,8 @@
 
 use std::fs;
 
+use clap::{Args, Command, FromArgMatches};
 use tempfile::NamedTempFile;
-use tokio::time::sleep;
 use uuid::Uuid;
 
 use super::*;
@@ -30,15 +30,13 @@ impl Replica {
     async fn start(store: &Simulated, users: &str) -> Self {
         let file = NamedTempFile::new().unwrap();
         fs::write(&file, users).unwrap();
-        let args = UserArgs {
-            users: Some(file.path().into()),
-            admin_user: "admin".into(),
-            admin_password: Some("secret".into()),
-            admin_password_file: None,
-        };
+        let command = UserArgs::augment_args(Command::new("serve")).mut_args(|flag| flag.env(None));
+        let flags =
+            ["serve", "--admin-password", "secret", "--users", file.path().to_str().unwrap()];
+        let args = UserArgs::from_arg_matches(&command.get_matches_from(flags)).unwrap();
         let (access, watcher) = args.load().await.unwrap();
         let files = FileSystem::on_store(store.connect(), Settings::default()).await.unwrap();
-        Self { access, file, _watching: watcher.start(Arc::new(files)).await }
+        Self { access, file, _watching: watcher.start(Arc::new(files)).await.unwrap() }
     }
 
     async fn edit(&self, users: &str) {

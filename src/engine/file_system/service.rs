@@ -12,19 +12,21 @@ use crate::{
     ListOptions, Listing, MkdirOptions, OpenOptions, Patch, Path, Result, RulesPatch, Summary,
     TransferOptions, Version, Written,
     api::{
-        BackupPage, Backups, ChangeFeed, Changes, ChangesOptions, FolderRules, Lock, LockOptions,
-        Locks, PartOptions, QuotaUse, Registry, Removal, Rewind, RewindOptions, Roster,
-        RosterUpdate, RulesInForce, Sealed, SessionKey, Share, ShareFault, Shares, SortOptions,
-        SortedListing, SortedListings, Timeline, Undo, Upload, UploadOptions, Uploads,
+        AccountChanges, AccountUpdate, BackupPage, Backups, ChangeFeed, Changes, ChangesOptions,
+        FolderRules, Lock, LockFilter, LockOptions, Locks, PartOptions, Person, QuotaUse, Registry,
+        Removal, Rewind, RewindOptions, Roster, RosterUpdate, RulesInForce, Sealed, Session,
+        SessionKey, Share, ShareFault, Shares, SortOptions, SortedListing, SortedListings,
+        Timeline, Undo, Upload, UploadOptions, Uploads,
     },
     engine::{
         ops::{
             Ops, append, backups, copy, create, delete, list, list_sorted, locks, mkdir, open,
             purge, rename, restore, rewind, rules, summary, trash, update, uploads, versions,
         },
-        registry::{self, roster, shares},
+        registry::{self, accounts, roster, shares},
         tree::dates,
     },
+    env::Millis,
     format::NAMESPACE,
 };
 
@@ -230,6 +232,15 @@ impl Locks for FileSystem {
     async fn check(&self, path: &Path, conditions: Conditions) -> Result<()> {
         locks::check(self.ops(), path, conditions).await
     }
+
+    async fn locks(
+        &self,
+        path: &Path,
+        is_wanted: LockFilter<'_>,
+        limit: usize,
+    ) -> Result<Vec<Lock>> {
+        locks::list(self.ops(), path, is_wanted, limit).await
+    }
 }
 
 #[async_trait]
@@ -282,6 +293,10 @@ impl Shares for FileSystem {
 
 #[async_trait]
 impl Registry for FileSystem {
+    fn now(&self) -> Millis {
+        self.0.ops.committer.now()
+    }
+
     async fn signing_key(&self) -> Result<&[u8]> {
         let fetch = || registry::signing_key(&self.0.ops.committer);
         Ok(self.0.signing_key.get_or_try_init(fetch).await?.as_flattened())
@@ -295,8 +310,32 @@ impl Registry for FileSystem {
         roster::update(&self.0.ops.committer, updates).await
     }
 
-    async fn open_session(&self, key: SessionKey, credential: Uuid, span: Duration) -> Result<()> {
-        self.0.sessions.open(key, credential, span).await
+    async fn accounts(&self, known: Option<u64>) -> Result<Option<AccountChanges>> {
+        accounts::read(&self.0.ops.committer, known).await
+    }
+
+    async fn change_accounts(&self, generation: u64, updates: Vec<AccountUpdate>) -> Result<bool> {
+        accounts::change(&self.0.ops.committer, Some(generation), updates).await
+    }
+
+    async fn note_token_use(&self, tokens: Vec<Uuid>) -> Result<()> {
+        accounts::note_use(&self.0.ops.committer, tokens).await
+    }
+
+    async fn token_use(&self, tokens: &[Uuid]) -> Result<Vec<Option<Millis>>> {
+        accounts::last_use(&self.0.ops.committer, tokens).await
+    }
+
+    async fn reassign_share(&self, id: Uuid, to: Person) -> Result<()> {
+        shares::reassign(&self.0.ops.committer, id, to).await
+    }
+
+    async fn open_session(&self, user: Uuid, session: Session) -> Result<()> {
+        self.0.sessions.open(user, session).await
+    }
+
+    async fn sessions(&self, user: Uuid) -> Result<Vec<Session>> {
+        Ok(self.0.sessions.read(user).await?.0)
     }
 
     async fn session(&self, key: SessionKey) -> Result<Option<Uuid>> {

@@ -1,14 +1,15 @@
 //! Write locks. Each lives in its inode; an index by path finds those below a folder.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::{Ops, amend::amend, folders};
 use crate::{
     Conditions, Error, ErrorKind, Path, Result, Written,
     api::{
-        Lock, LockOptions,
+        Lock, LockFilter, LockOptions,
         limits::{MAX_LOCK_OWNER_BYTES, MAX_LOCK_TIME, MAX_LOCKS_PER_ENTRY},
     },
     engine::{
@@ -22,6 +23,7 @@ use crate::{
     },
     env::{Millis, millis},
     format::{Disposal, Inode, StoredLock, system_time},
+    memory,
 };
 
 pub(crate) async fn lock(ops: &Ops, path: &Path, options: LockOptions) -> Result<(Lock, Written)> {
@@ -111,6 +113,31 @@ pub(crate) async fn unlock(
 
 pub(crate) async fn check(ops: &Ops, path: &Path, conditions: Conditions) -> Result<()> {
     checked_locks(ops, path, conditions).await?.map(drop).ok_or_else(|| not_found(path))
+}
+
+pub(crate) async fn list(
+    ops: &Ops,
+    path: &Path,
+    is_wanted: LockFilter<'_>,
+    limit: usize,
+) -> Result<Vec<Lock>> {
+    memory::ensure(limit * 2 * MAX_LOCK_OWNER_BYTES).await?;
+    let first = Mutex::new(BTreeMap::new());
+    let gather = |locks: &[Lock]| {
+        let first = &mut *first.lock();
+        for lock in locks.iter().filter(|lock| lock.root.starts_with(path) && is_wanted(lock)) {
+            first.insert((lock.root.to_string(), lock.token), lock.clone());
+            if first.len() > limit {
+                first.pop_last();
+            }
+        }
+        Ok(())
+    };
+    if let Some((at, inode)) = ops.resolver.lookup(path).await? {
+        gather(&at.locks(inode.as_ref(), ops.now()))?;
+    }
+    lock_index::check_below(&ops.resolver, path, gather).await?;
+    Ok(first.into_inner().into_values().collect())
 }
 
 /// The locks in force at `path`, if `conditions` hold there. `None` if its parent is no folder.

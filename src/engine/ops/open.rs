@@ -5,7 +5,10 @@ use std::{ops::Range, sync::Arc};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 
-use super::{Ops, versions};
+use super::{
+    Ops,
+    versions::{self, Stay},
+};
 use crate::{
     Entry, Error, File, OpenOptions, Path, Result,
     api::Name,
@@ -25,7 +28,7 @@ pub(super) struct Found {
     pub inline: Bytes,
     /// `None` for the present one.
     pub exact: Option<bool>,
-    pub place: Option<Path>,
+    pub stay: Stay,
 }
 
 impl Found {
@@ -37,7 +40,7 @@ impl Found {
         if !Name::stored(&inode.name).is_ok_and(|name| name.key() == path.key()) {
             path.name().clone_into(&mut inode.name);
         }
-        Self { at, inode, inline: Bytes::new(), exact: Some(exact), place: None }
+        Self { at, inode, inline: Bytes::new(), exact: Some(exact), stay: Stay::default() }
     }
 }
 
@@ -49,11 +52,18 @@ pub(crate) async fn open(ops: &Ops, path: &Path, options: OpenOptions) -> Result
     Ok(as_file(ops, found))
 }
 
-pub(super) fn as_file(ops: &Ops, Found { at, inode, inline, exact, place }: Found) -> File {
+pub(super) fn as_file(ops: &Ops, Found { at, inode, inline, exact, stay }: Found) -> File {
     let (content, resource) = (inode.content.clone(), inode.resource());
     let mut entry = at.entry(inode, ops.now());
     if let Some(exact) = exact {
-        entry = Entry { is_past: true, is_first: false, exact, place, ..entry };
+        entry = Entry {
+            is_past: true,
+            is_first: false,
+            exact,
+            place: stay.place,
+            until: stay.until,
+            ..entry
+        };
     }
     let Some(content) = content.filter(|content| inline.is_empty() && content.size > 0) else {
         let read = move |range: Range<u64>| {
@@ -80,21 +90,21 @@ pub(super) fn as_file(ops: &Ops, Found { at, inode, inline, exact, place }: Foun
 
 /// An inode, present or past.
 pub(super) async fn find(ops: &Ops, path: &Path, options: &OpenOptions) -> Result<Found> {
-    let past = |entry: PastEntry, place| Found { place, ..Found::of_past(entry, path) };
+    let past = |entry: PastEntry, stay| Found { stay, ..Found::of_past(entry, path) };
     with_inline(ops, path, || async {
         match options {
             OpenOptions { version: None, at: None } => {
                 let (at, inode) = ops.resolver.lookup_existing(path).await?;
-                Ok(Found { at, inode, inline: Bytes::new(), exact: None, place: None })
+                Ok(Found { at, inode, inline: Bytes::new(), exact: None, stay: Stay::default() })
             }
             OpenOptions { version: Some(id), at: None } => {
                 Box::pin(versions::lookup(ops, path, id))
                     .await
-                    .map(|(entry, place)| past(entry, place))
+                    .map(|(entry, stay)| past(entry, stay))
             }
             OpenOptions { version: None, at: Some(time) } => {
                 let lookup = async { ops.past_at(path, *time).await?.lookup(path).await };
-                Box::pin(lookup).await.map(|entry| past(entry, None))
+                Box::pin(lookup).await.map(|entry| past(entry, Stay::default()))
             }
             _ => Err(Error::invalid("ask for a version or for a time, not both")),
         }

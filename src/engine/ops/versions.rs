@@ -80,7 +80,7 @@ pub(crate) async fn history(ops: &Ops, path: &Path) -> Result<Vec<Version>> {
 pub(super) fn describe(id: String, entry: Entry, version: &VersionRef) -> Version {
     Version {
         id,
-        entry,
+        entry: Entry { until: Some(version.retired), ..entry },
         retired: system_time(version.retired),
         expires: system_time(version.expires),
         retired_by: version.retired_by.clone(),
@@ -98,8 +98,14 @@ pub(super) fn reason(version: &VersionRef) -> Reason {
     }
 }
 
-/// With where it lay, if that was elsewhere.
-pub(super) async fn lookup(ops: &Ops, path: &Path, id: &str) -> Result<(PastEntry, Option<Path>)> {
+/// Where a version lay, if that was elsewhere, and until when.
+#[derive(Default)]
+pub(super) struct Stay {
+    pub place: Option<Path>,
+    pub until: Option<u64>,
+}
+
+pub(super) async fn lookup(ops: &Ops, path: &Path, id: &str) -> Result<(PastEntry, Stay)> {
     let missing = || no_version(path, id);
     let handles: Result<Vec<_>, _> = id.split('.').map(Uuid::try_parse).collect();
     let handles = handles.map_err(|_| missing())?;
@@ -144,8 +150,9 @@ pub(super) async fn lookup(ops: &Ops, path: &Path, id: &str) -> Result<(PastEntr
     if inode.is_directory() && version.as_ref().is_some_and(|it| it.directory().is_none()) {
         return Err(missing());
     }
+    let until = lay_at.or(version.as_ref().map(|it| it.retired));
     let entry = PastEntry { dentry, inode, version, exact: true }.require_readable(path)?;
-    Ok((entry, place.filter(|place| place != path)))
+    Ok((entry, Stay { place: place.filter(|place| place != path), until }))
 }
 
 /// A version, or else what a deleted folder holds under the name.
@@ -193,8 +200,8 @@ async fn lookup_in_trash(
 }
 
 pub(super) async fn folder_in_trash(ops: &Ops, path: &Path, id: &str) -> Result<Entry> {
-    let (found, place) = lookup(ops, path, id).await?;
-    Ok(Entry { place, ..found.into_entry(path.clone()) })
+    let (found, Stay { place, until }) = lookup(ops, path, id).await?;
+    Ok(Entry { place, until, ..found.into_entry(path.clone()) })
 }
 
 /// What a transaction displaces becomes a version only when its intent is applied.

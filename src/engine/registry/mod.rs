@@ -1,5 +1,6 @@
-//! What the shards hold for `auth`.
+//! What the store holds for `auth`.
 
+pub(super) mod accounts;
 pub(super) mod roster;
 pub(super) mod sessions;
 pub(super) mod shares;

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use crate::{
     Error, ErrorKind, Result,
     api::{
-        Name, Share, ShareAccess, ShareFault,
+        Name, Person, Share, ShareAccess, ShareFault,
         limits::{MAX_SHARE_PATH_BYTES, MAX_SHARES, MAX_SHARES_PER_USER},
     },
     engine::{
@@ -233,6 +233,15 @@ async fn attach(
             Ok(()) => return Ok(()),
         }
     }
+}
+
+pub(crate) async fn reassign(committer: &Arc<Committer>, id: Uuid, to: Person) -> Result<()> {
+    let reassigned = change(committer, id, move |draft, mut stored| {
+        (stored.share.creator, stored.share.incarnation) = (Some(to.name.clone()), to.id);
+        draft.put(StoredShare::key(id), &stored);
+        Ok(())
+    });
+    reassigned.await
 }
 
 pub(crate) async fn revoke(committer: &Arc<Committer>, id: Uuid) -> Result<()> {

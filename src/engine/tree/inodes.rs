@@ -106,6 +106,8 @@ pub(crate) fn to_entry(path: Path, inode: Inode, locks: Vec<Lock>) -> Entry {
         is_past: false,
         exact: true,
         place: None,
+        since: inode.since.time,
+        until: None,
         lineage: inode.lineage(),
         added_by: inode.added_by,
         modified_by: inode.modified_by,

@@ -3,6 +3,7 @@
 mod base;
 mod body;
 mod content;
+pub(crate) mod cookies;
 pub(crate) mod dates;
 pub(crate) mod digests;
 
@@ -20,6 +21,7 @@ mod unsupported;
 use std::{sync::Arc, time::SystemTime};
 
 use axum::http::{
+    HeaderValue, StatusCode,
     header::{self, AsHeaderName, HeaderName},
     request::Parts,
 };
@@ -28,7 +30,7 @@ pub(crate) use self::{
     base::{BasePath, UrlTarget},
     body::{content_body, read_body, refuse_body, streamed_body},
     content::{BodyKind, byte_stream, content},
-    headers::{first_forwarded, header_value, is_read, user_agent},
+    headers::{first_forwarded, header_value, is_https, is_read, own_origin, user_agent},
     hosts::{require_one_host, require_own_host},
     if_header::parse_if,
     media::content_type,
@@ -41,7 +43,7 @@ pub(crate) use crate::api::percent_encode;
 use crate::{
     Conditions, Entry, ErrorKind, OpenOptions, Path, Tags,
     api::{Service, StateList, time::parse_rfc3339},
-    auth::Caller,
+    auth::{Accounts, AuthRequest, Caller, Client, Principal},
 };
 
 /// One request for a path, without its body. Its caller is authenticated.
@@ -50,6 +52,7 @@ pub(crate) struct FileRequest {
     pub files: Arc<dyn Service>,
     /// Who it is and what it may do, for showing that. `files` does the enforcing.
     pub caller: Arc<Caller>,
+    pub principal: Principal,
     pub path: Path,
     pub base: BasePath,
     pub ui_flags: UiFlags,
@@ -78,6 +81,11 @@ pub(crate) enum Depth {
 }
 
 impl FileRequest {
+    /// The accounts, as this caller may use them.
+    pub(crate) fn accounts(&self) -> Accounts<'_> {
+        Accounts::of(&self.principal)
+    }
+
     /// The text of a header that may be sent once.
     pub(crate) fn header(
         &self,
@@ -180,6 +188,18 @@ impl FileRequest {
         };
         self.header("depth")?.map(parse).transpose()
     }
+}
+
+pub(crate) fn auth_request(request: &Parts) -> Result<AuthRequest<'_>, Problem> {
+    let client = request.extensions.get::<Client>().ok_or_else(|| {
+        Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the client's address is unknown")
+    })?;
+    Ok(AuthRequest {
+        authorization: request.headers.get(header::AUTHORIZATION).map(HeaderValue::as_bytes),
+        link_session: cookies::get(&request.headers, cookies::LINK_COOKIE),
+        client,
+        agent: user_agent(request),
+    })
 }
 
 /// Makes a property test try the same cases in every run.

@@ -4,9 +4,13 @@ mod archive;
 pub(crate) mod backups;
 mod changes;
 mod cursors;
+mod documents;
 mod download;
+pub(crate) mod groups;
 mod json;
 mod listing;
+pub(crate) mod locks;
+pub(crate) mod me;
 mod modified;
 mod patch;
 mod ranges;
@@ -15,6 +19,7 @@ pub(crate) mod rewinds;
 mod rules;
 pub(crate) mod shares;
 mod tree;
+pub(crate) mod users;
 mod write;
 
 use axum::{
@@ -26,6 +31,7 @@ use axum::{
 pub(crate) use self::{
     changes::changes,
     cursors::{cursor, parse_cursor, resumed, trash_cursor},
+    documents::expiry,
     patch::patch,
     read::{allow_only, get},
     rules::in_units,

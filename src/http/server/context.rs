@@ -9,15 +9,18 @@ use axum::{
 use percent_encoding::percent_decode_str;
 
 use super::{
-    cookies::{self, LINK_COOKIE, USER_COOKIE},
     state::AppState,
     transport::{OperationName, REQUEST_ID, UserName},
 };
 use crate::{
     ErrorKind, Path,
-    auth::{AuthError, AuthRequest, Caller, Client, Delegation, Principal, authorize, redact},
+    auth::{AuthError, AuthRequest, Caller, Delegation, Principal, authorize, redact},
     http::{
-        common::{BasePath, FileRequest, HttpResult, Problem, Query, parse_if, user_agent},
+        common::{
+            BasePath, FileRequest, HttpResult, Problem, Query, auth_request,
+            cookies::{self, USER_COOKIE},
+            parse_if, user_agent,
+        },
         ui::{self, SignIn, Viewer},
         webdav,
     },
@@ -29,6 +32,8 @@ pub(super) const FORM_CHALLENGE: HeaderValue = HeaderValue::from_static(r#"Form 
 const USER_CHALLENGE: &str = r#"Basic realm="cassdav", charset="UTF-8""#;
 /// A realm of its own, or a browser would take a link's password for the user's.
 const LINK_CHALLENGE: &str = r#"Basic realm="cassdav link", charset="UTF-8""#;
+pub(super) const ENDED: &str = "these credentials have expired, or their user has no access now; \
+                                a user of the identity provider may need to sign in again in a browser";
 /// The user whom the page that sends a request shows, percent-encoded.
 const SEEN_USER: &str = "x-cassdav-user";
 
@@ -117,9 +122,10 @@ impl<'a> RequestContext<'a> {
         let mut req = FileRequest {
             state_lists: parse_if(&parts.headers, &path, &self.base)?,
             caller: principal.caller.clone(),
-            files: authorize(principal)?,
+            files: authorize(principal.clone())?,
+            principal,
             base: self.base.clone(),
-            ui_flags: state.ui_flags,
+            ui_flags: state.ui_flags(),
             query: Query::parse(parts.uri.query(), options),
             path,
             parts,
@@ -186,9 +192,16 @@ impl<'a> RequestContext<'a> {
         let page = self.page_href.as_deref().and_then(|here| {
             let Self { base, by_link, uses_forms: by_session, .. } = self;
             let page = if asks {
-                SignIn { next: here, for_link: *by_link, name: "", fault: None }.page(base)
+                SignIn {
+                    next: here,
+                    for_link: *by_link,
+                    has_provider: self.state.access.has_provider(),
+                    name: "",
+                    fault: None,
+                }
+                .page(base)
             } else {
-                let (ui_flags, by_session) = (self.state.ui_flags, *by_session);
+                let (ui_flags, by_session) = (self.state.ui_flags(), *by_session);
                 let caller = self.caller();
                 ui::failure_page(&Viewer { base, ui_flags, caller, by_session, here }, &problem)
             };
@@ -259,29 +272,17 @@ async fn sign_in(
     attempt: AuthRequest<'_>,
     request: &Parts,
 ) -> Result<Principal, AuthError> {
-    if attempt.authorization.is_none() && state.ui_flags.has_users {
+    if attempt.authorization.is_none() && state.access.has_users() {
         if let Some(cookie) = cookies::get(&request.headers, USER_COOKIE)
             && let Some(principal) = state.access.resume_session(cookie).await?
         {
             return Ok(principal);
         }
         if let Some(delegation) = request.extensions.get::<Delegation>() {
-            return state.access.accept_delegation(delegation);
+            return state.access.accept_delegation(delegation).await;
         }
     }
     state.access.sign_in(attempt).await
-}
-
-pub(super) fn auth_request(request: &Parts) -> Result<AuthRequest<'_>, Problem> {
-    let client = request.extensions.get::<Client>().ok_or_else(|| {
-        Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the client's address is unknown")
-    })?;
-    Ok(AuthRequest {
-        authorization: request.headers.get(header::AUTHORIZATION).map(HeaderValue::as_bytes),
-        link_session: cookies::get(&request.headers, LINK_COOKIE),
-        client,
-        agent: user_agent(request),
-    })
 }
 
 fn auth_problem(error: AuthError, how: &'static str) -> Problem {
@@ -289,6 +290,10 @@ fn auth_problem(error: AuthError, how: &'static str) -> Problem {
         AuthError::Missing if how == LINK_CHALLENGE => "give this link's password, with any name",
         AuthError::Missing => "sign in, with a name and password or with a token",
         AuthError::Wrong => "these credentials are wrong",
+        AuthError::Ended => ENDED,
+        AuthError::Rejected(cause) => {
+            return challenge(Problem::new(StatusCode::UNAUTHORIZED, cause), how);
+        }
         AuthError::Throttled => {
             let detail = "too many attempts to sign in have failed; check the password";
             return Problem::new(StatusCode::TOO_MANY_REQUESTS, detail)

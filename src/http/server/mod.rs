@@ -4,12 +4,12 @@
 //! authenticated by `context`. The WebHDFS and metrics ports have routers of their own.
 
 mod context;
-mod cookies;
 mod metrics;
 mod negotiate;
 mod router;
 mod routes;
 mod sign_in;
+mod sign_on;
 mod state;
 mod status;
 mod transport;

@@ -45,18 +45,21 @@ pub(super) async fn post(mut req: FileRequest, body: Body) -> HttpResult {
     }
 }
 
-/// A rewind's progress.
-pub(super) async fn job(req: FileRequest, _: Body) -> HttpResult {
-    match ui::wants_page(&req.parts) {
-        true => ui::rewinds::page(&req).await,
-        false => rest::rewinds::status(&req).await,
-    }
+/// Each makes a handler that gives a browser the first, and any other client the second.
+macro_rules! page_or_data {
+    ($($name:ident: $page:path, $data:path;)*) => {$(
+        pub(super) async fn $name(req: FileRequest, _: Body) -> HttpResult {
+            if ui::wants_page(&req.parts) { $page(&req).await } else { $data(&req).await }
+        }
+    )*};
 }
 
-/// The list of share links.
-pub(super) async fn shares(req: FileRequest, _: Body) -> HttpResult {
-    match ui::wants_page(&req.parts) {
-        true => ui::links::page(&req).await,
-        false => rest::shares::list(req).await,
-    }
+page_or_data! {
+    job: ui::rewinds::page, rest::rewinds::status;
+    shares: ui::links::page, rest::shares::list;
+    locks: ui::accounts::locks, rest::locks::list;
+    me: ui::accounts::me, rest::me::get;
+    users: ui::accounts::users, rest::users::list;
+    user: ui::accounts::user, rest::users::get;
+    groups: ui::accounts::groups, rest::groups::list;
 }

@@ -8,7 +8,13 @@ use axum::{
 };
 use futures_util::future::BoxFuture;
 
-use super::{context::AuthPolicy, metrics, negotiate, sign_in, state::PublicRequest, status};
+use super::{
+    context::AuthPolicy,
+    metrics, negotiate, sign_in,
+    sign_on::{self, CALLBACK_OPTIONS},
+    state::PublicRequest,
+    status,
+};
 use crate::http::{
     common::{FileRequest, HttpResult, header_value},
     rest, tus, ui, webdav,
@@ -86,8 +92,9 @@ pub const ROUTES: &[Route] = routes! {
 
     "GET"       "/-/changes"            ["path", "since", "wait"]  AnyGrant   rest::changes;
     "POST"      "/-/shares"             []                         Users      rest::shares::create;
-    "GET"       "/-/shares"             ["path"]                   Users      negotiate::shares;
+    "GET"       "/-/shares"             ["path", "user", "received"] Users      negotiate::shares;
     "DELETE"    "/-/shares/{id}"        []                         Users      rest::shares::revoke;
+    "GET"       "/-/locks"              ["path", "user"]           Users      negotiate::locks;
     "GET"       "/-/jobs/{id}"          []                         AnyGrant   negotiate::job;
     "POST"      "/-/backups"            []                         Users      rest::backups::begin;
     "GET"       "/-/backups/{id}"       ["after", "directory", "name"] Users  rest::backups::read;
@@ -95,6 +102,29 @@ pub const ROUTES: &[Route] = routes! {
     "DELETE"    "/-/backups/{id}"       []                         Users      rest::backups::end;
     "GET"       "/-/metrics"            []                         Users      metrics::for_admin;
 
+    "GET"       "/-/users"              ["find", "after"]          Users      negotiate::users;
+    "POST"      "/-/users"              []                         Users      rest::users::import;
+    "GET"       "/-/users/{name}"       []                         Users      negotiate::user;
+    "PUT"       "/-/users/{name}"       []                         Users      rest::users::change;
+    "PATCH"     "/-/users/{name}"       []                         Users      rest::users::change;
+    "DELETE"    "/-/users/{name}"       []                         Users      rest::users::delete;
+    "GET"       "/-/groups"             []                         Users      negotiate::groups;
+    "GET"       "/-/groups/{name}"      []                         Users      rest::groups::get;
+    "PUT"       "/-/groups/{name}"      []                         Users      rest::groups::change;
+    "PATCH"     "/-/groups/{name}"      []                         Users      rest::groups::change;
+    "DELETE"    "/-/groups/{name}"      []                         Users      rest::groups::delete;
+    "GET"       "/-/me"                 []                         Users      negotiate::me;
+    "PUT"       "/-/me/password"        []                         Users      rest::me::change_password;
+    "GET"       "/-/me/tokens"          []                         Users      rest::me::tokens;
+    "POST"      "/-/me/tokens"          []                         Users      rest::me::make_token;
+    "DELETE"    "/-/me/tokens/{id}"     []                         Users      rest::me::revoke_token;
+    "GET"       "/-/me/sessions"        []                         Users      rest::me::sessions;
+    "DELETE"    "/-/me/sessions/{id}"   []                         Users      rest::me::end_session;
+    "GET"       "/-/mount"              []                         Users      ui::accounts::mount;
+    "POST"      "/-/forms/{form}"       ["seen-user"]              Users      ui::accounts::submit;
+
+    "GET"       "/-/oidc/start"         ["next"]                   Public     sign_on::start;
+    "GET"       "/-/oidc/callback"      CALLBACK_OPTIONS           Public     sign_on::callback;
     "GET"       "/-/sign-in"            ["next"]                   Public     sign_in::form;
     "POST"      "/-/sign-in"            []                         Public     sign_in::sign_in;
     "POST"      "/-/sign-out"           []                         Public     sign_in::sign_out;

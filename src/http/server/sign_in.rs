@@ -5,19 +5,22 @@ use axum::{
     response::{IntoResponse, Redirect},
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
-use cookie::{Cookie, SameSite};
+use cookie::Cookie;
 
 use super::{
-    context::{FORM_CHALLENGE, auth_request},
-    cookies::{self, LINK_COOKIE, USER_COOKIE},
+    context::FORM_CHALLENGE,
     state::{AppState, PublicRequest},
     transport::UserName,
 };
 use crate::{
     ErrorKind, Path,
-    auth::{AuthError, AuthRequest, SESSION_LIFETIME},
+    auth::{AuthError, AuthRequest, Principal, SESSION_LIFETIME},
     http::{
-        common::{BasePath, HttpResult, Problem, Query, UrlTarget, read_body},
+        common::{
+            BasePath, HttpResult, Problem, Query, UrlTarget, auth_request,
+            cookies::{self, LINK_COOKIE, USER_COOKIE},
+            read_body,
+        },
         ui::{SignIn, Viewer, failure_page},
     },
 };
@@ -27,6 +30,7 @@ const MAX_FORM_BYTES: usize = 256 * 1024;
 
 pub(super) async fn form(PublicRequest { state, parts, .. }: PublicRequest) -> HttpResult {
     let next = ReturnUrl::parse(&state, Query::parse(parts.uri.query(), &["next"]).value("next")?);
+    state.wait_for_store().await?;
     if !state.access.has_users() && next.secret.is_none() {
         return Ok(Redirect::to(&next.href).into_response());
     }
@@ -53,20 +57,7 @@ pub(super) async fn sign_in(PublicRequest { state, parts, body, .. }: PublicRequ
         None => state.access.sign_in(attempt).await,
     };
     let (status, fault) = match principal {
-        Ok(principal) => {
-            let mut response = Redirect::to(&next.href).into_response();
-            if let Some(session) = principal.open_session().await? {
-                if next.secret.is_none() {
-                    // The browser forgets it now, and so could never end it.
-                    end_sessions(&state, &parts).await?;
-                }
-                cookies::set(&mut response, &parts, next.cookie(&state, session)?);
-            }
-            if let Some(name) = principal.caller.name() {
-                response.extensions_mut().insert(UserName(name.into()));
-            }
-            return Ok(response);
-        }
+        Ok(principal) => return next.enter(&state, &parts, &principal).await,
         Err(AuthError::Failed(error)) if error.kind() == ErrorKind::NotFound => {
             return next.failure(&state, error.into());
         }
@@ -75,6 +66,9 @@ pub(super) async fn sign_in(PublicRequest { state, parts, body, .. }: PublicRequ
             StatusCode::TOO_MANY_REQUESTS,
             "Too many attempts have failed. Check the password, and try again.",
         ),
+        Err(AuthError::Ended) => {
+            (StatusCode::UNAUTHORIZED, "That has expired, or has no access now.")
+        }
         Err(_) if next.secret.is_some() => {
             (StatusCode::UNAUTHORIZED, "That password is wrong. Try again.")
         }
@@ -109,15 +103,15 @@ async fn end_sessions(state: &AppState, request: &Parts) -> Result<(), Problem> 
 }
 
 /// Where to go after signing in.
-struct ReturnUrl {
-    href: String,
+pub(super) struct ReturnUrl {
+    pub href: String,
     /// If that is below a link, whose password is then what is asked for.
-    secret: Option<String>,
+    pub secret: Option<String>,
 }
 
 impl ReturnUrl {
     /// Anything but a URL of ours stands for the root folder.
-    fn parse(state: &AppState, href: Option<&str>) -> Self {
+    pub fn parse(state: &AppState, href: Option<&str>) -> Self {
         // Browsers read a backslash as a slash, and two slashes as the start of another host.
         let is_local = |href: &&str| {
             href.starts_with('/')
@@ -137,14 +131,37 @@ impl ReturnUrl {
         ours.unwrap_or_else(|| Self { href: state.base.root_href(), secret: None })
     }
 
-    fn page(&self, state: &AppState, name: &str, fault: Option<&str>) -> HttpResult {
-        let for_link = self.secret.is_some();
-        SignIn { next: &self.href, for_link, name, fault }.page(&state.base)
+    /// Opens a session, and sends the browser on. Whoever was on the way to the top lands at home.
+    pub async fn enter(
+        &self,
+        state: &AppState,
+        request: &Parts,
+        principal: &Principal,
+    ) -> HttpResult {
+        let home = principal.caller.home().filter(|_| self.href == state.base.root_href());
+        let href = home.map_or_else(|| self.href.clone(), |home| state.base.href(home, true));
+        let mut response = Redirect::to(&href).into_response();
+        if let Some(session) = principal.open_session(auth_request(request)?).await? {
+            if self.secret.is_none() {
+                // The browser forgets it now, and so could never end it.
+                end_sessions(state, request).await?;
+            }
+            cookies::set(&mut response, request, self.cookie(state, session)?);
+        }
+        if let Some(name) = principal.caller.name() {
+            response.extensions_mut().insert(UserName(name.into()));
+        }
+        Ok(response)
+    }
+
+    pub fn page(&self, state: &AppState, name: &str, fault: Option<&str>) -> HttpResult {
+        let (for_link, has_provider) = (self.secret.is_some(), state.access.has_provider());
+        SignIn { next: &self.href, for_link, has_provider, name, fault }.page(&state.base)
     }
 
     /// The page that this URL would show for `problem`.
     fn failure(&self, state: &AppState, problem: Problem) -> HttpResult {
-        let (base, ui_flags) = (&self.base(state)?, state.ui_flags);
+        let (base, ui_flags) = (&self.base(state)?, state.ui_flags());
         let viewer = Viewer { base, ui_flags, caller: None, by_session: true, here: &self.href };
         let page = failure_page(&viewer, &problem)?;
         Ok(problem.with_body_of(page))
@@ -159,12 +176,6 @@ impl ReturnUrl {
 
     fn cookie(&self, state: &AppState, session: String) -> Result<Cookie<'static>, Problem> {
         let name = if self.secret.is_some() { LINK_COOKIE } else { USER_COOKIE };
-        let base = self.base(state)?;
-        let cookie = Cookie::build((name, session))
-            .path(base.bare_href().to_owned())
-            .http_only(true)
-            .same_site(SameSite::Lax)
-            .max_age(cookie::time::Duration::seconds(SESSION_LIFETIME.as_secs().cast_signed()));
-        Ok(cookie.build())
+        Ok(cookies::private(name, session, self.base(state)?.bare_href(), SESSION_LIFETIME))
     }
 }

@@ -29,7 +29,8 @@ const STORE_OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) struct AppState {
     pub base: BasePath,
     pub access: Arc<Access>,
-    pub ui_flags: UiFlags,
+    /// See [`ui_flags`](Self::ui_flags).
+    pub initial_flags: UiFlags,
     /// Unset while the store is being opened. Liveness must not depend on the store, so the
     /// server listens before that.
     pub files: SetOnce<Arc<dyn Service>>,
@@ -49,6 +50,11 @@ pub(super) struct PublicRequest {
 }
 
 impl AppState {
+    /// A server may get its first user while it runs.
+    pub(super) fn ui_flags(&self) -> UiFlags {
+        UiFlags { has_users: self.access.has_users(), ..self.initial_flags }
+    }
+
     pub(super) fn locate(&self, request: &Parts) -> Result<UrlTarget, Problem> {
         let path = request.uri.path();
         if !path.starts_with('/') {

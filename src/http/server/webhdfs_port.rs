@@ -63,7 +63,7 @@ async fn dispatch(
     webhdfs::apply_delegation(&parameters, &path, &mut parts)?;
     let req = context.authenticate(AuthPolicy::PathGrant, path, &[], parts).await?;
     refuse_unsupported_headers(&req.parts, false)?;
-    let (principal, access) = (context.principal.clone(), state.access.clone());
-    let request = HdfsRequest { req, principal, uri, parameters, secure: *secure, access };
+    let access = state.access.clone();
+    let request = HdfsRequest { req, uri, parameters, secure: *secure, access };
     operation.run(request, body).await
 }

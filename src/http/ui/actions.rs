@@ -36,6 +36,7 @@ pub(super) struct Actions {
     pub copy: bool,
     share_read: bool,
     share_upload: bool,
+    share_write: bool,
 }
 
 impl Actions {
@@ -44,10 +45,11 @@ impl Actions {
     }
 
     pub fn for_caller(caller: &Caller, ui_flags: UiFlags, path: &Path, directory: bool) -> Self {
-        let rights = caller.rights(path);
+        let (rights, own) = (caller.rights(path), caller.own_rights(path));
         let shares = manages_links(caller, ui_flags);
         let add = directory && rights.include(Rights::UPLOAD);
-        let write = rights.include(Rights::WRITE) && !path.is_root();
+        let write =
+            rights.include(Rights::WRITE) && !path.is_root() && caller.fixture(path).is_none();
         let beside = || caller.rights(&path.prefix(path.depth() - 1));
         Self {
             download: rights.include(Rights::VIEW),
@@ -59,8 +61,9 @@ impl Actions {
             purge: rights.include(Rights::ADMIN),
             rename: write && beside().include(Rights::UPLOAD),
             copy: rights.include(Rights::VIEW) && caller.adds_anywhere(),
-            share_read: shares && rights.include(Rights::READ),
-            share_upload: shares && add,
+            share_read: shares && own.include(Rights::READ),
+            share_upload: shares && add && own.include(Rights::UPLOAD),
+            share_write: caller.user().is_some() && own.include(Rights::WRITE),
         }
     }
 
@@ -87,6 +90,7 @@ impl std::fmt::Display for Actions {
             (self.copy, "copy"),
             (self.share_read, "share-read"),
             (self.share_upload, "share-upload"),
+            (self.share_write, "share-write"),
         ];
         words.iter().filter(|(offered, _)| *offered).try_for_each(|(_, it)| write!(out, "{it} "))
     }

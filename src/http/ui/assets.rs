@@ -18,6 +18,7 @@ macro_rules! assets {
 }
 
 const ASSETS: &[(&str, &str)] = assets![
+    "accounts.css",
     "actions.js",
     "batches.js",
     "clashes.js",
@@ -77,8 +78,8 @@ pub(crate) fn asset(names: &Path) -> HttpResult {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn the_assets_stay_under_160_kib() {
+    fn the_assets_stay_under_176_kib() {
         let bytes: usize = super::ASSETS.iter().map(|(_, text)| text.len()).sum();
-        assert!(bytes < 160 * 1024, "they have {bytes} bytes");
+        assert!(bytes < 176 * 1024, "they have {bytes} bytes");
     }
 }

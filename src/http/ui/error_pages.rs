@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     ErrorKind, Path,
-    http::common::{BasePath, HttpResult, Problem},
+    http::common::{BasePath, HttpResult, Problem, percent_encode},
 };
 
 /// A form that asks for credentials.
@@ -17,6 +17,7 @@ pub(crate) struct SignIn<'a> {
     pub next: &'a str,
     /// A link has a password, and no name.
     pub for_link: bool,
+    pub has_provider: bool,
     pub name: &'a str,
     pub fault: Option<&'a str>,
 }
@@ -29,6 +30,10 @@ struct SignInPage<'a> {
 }
 
 impl SignIn<'_> {
+    fn provider_href(&self, layout: &Layout) -> String {
+        format!("{}oidc/start?next={}", layout.own, percent_encode(self.next))
+    }
+
     pub(crate) fn page(self, base: &BasePath) -> HttpResult {
         let title = if self.for_link { "This link has a password" } else { "Sign in" };
         let page = SignInPage { layout: Layout::plain(base, title), form: self };

@@ -24,12 +24,17 @@ use crate::{
 const MAX_FORM_BYTES: usize = 16 * 1024;
 const MAX_NAMES_REPORTED: usize = 10;
 
-/// A form can send no headers, so its URL says what its page showed.
-pub(crate) fn require_as_seen(req: &mut FileRequest) -> Result<(), Problem> {
+pub(super) fn require_seen_user(req: &FileRequest) -> Result<(), Problem> {
     if let Some(shown) = req.query.value("seen-user")?.filter(|shown| req.is_other_than(shown)) {
         let detail = format!("that page was for {shown}, who is no longer signed in");
         return Err(Problem::new(StatusCode::CONFLICT, detail));
     }
+    Ok(())
+}
+
+/// A form can send no headers, so its URL says what its page showed.
+pub(crate) fn require_as_seen(req: &mut FileRequest) -> Result<(), Problem> {
+    require_seen_user(req)?;
     let (name, value) = match req.query.value("seen-etag")? {
         None => return Ok(()),
         Some("") => (header::IF_NONE_MATCH, "*".to_owned()),

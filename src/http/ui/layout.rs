@@ -35,6 +35,9 @@ pub(super) struct Layout {
     /// What the root folder is called.
     pub top: String,
     pub user: Option<String>,
+    /// The URL of the user's home.
+    pub home: Option<String>,
+    pub is_administrator: bool,
     pub signs_out: bool,
     /// The URL of the form, for a caller who could sign in.
     pub sign_in: Option<String>,
@@ -63,6 +66,8 @@ impl Layout {
             own: format!("{}-/", base.outermost().root_href()),
             top: String::new(),
             user: None,
+            home: None,
+            is_administrator: false,
             signs_out: false,
             sign_in: None,
             manages_links: false,
@@ -80,6 +85,8 @@ impl Layout {
         let form = || format!("{}sign-in?next={}", layout.own, percent_encode(viewer.here));
         Self {
             user: caller.user().map(str::to_owned),
+            home: caller.home().map(|home| viewer.base.href(home, true)),
+            is_administrator: caller.is_administrator(),
             signs_out: viewer.by_session,
             sign_in: is_anonymous.then(form),
             manages_links: manages_links(caller, viewer.ui_flags),
@@ -95,6 +102,11 @@ impl Layout {
         let caller = Some(&*req.caller);
         let viewer = Viewer { base: &req.base, ui_flags: req.ui_flags, caller, by_session, here };
         Self { top: name_of(req, &Path::root()).to_owned(), ..Self::for_viewer(&viewer, title) }
+    }
+
+    /// For a page below `/-/` that only users see, and so never has to lead back to itself.
+    pub fn of_own_route(req: &FileRequest, title: &str) -> Self {
+        Self::new(req, title, &req.base.root_href())
     }
 
     /// For a page about `req.path`, with breadcrumbs for `depth` folders, whose URLs end in `query`.
@@ -115,6 +127,26 @@ impl Layout {
         let options = [("user", self.user.as_deref()), ("etag", etag)].into_iter();
         let option = |(name, value)| Some(format!("&seen-{name}={}", percent_encode(value?)));
         options.filter_map(option).collect()
+    }
+
+    /// The URL to which one of the forms about accounts is posted.
+    pub fn form(&self, name: &str) -> String {
+        format!("{}forms/{name}?{}", self.own, self.seen(None).trim_start_matches('&'))
+    }
+
+    /// The pages about accounts that the reader may open: each one's name, and its URL after `/-/`.
+    pub fn tabs(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let (is_user, manages) = (self.user.is_some(), self.is_administrator);
+        let tabs = [
+            (is_user, "Account", "me"),
+            (is_user, "Mount", "mount"),
+            (is_user, "Shared with me", "shares?received"),
+            (true, "Shared links", "shares"),
+            (true, "Locks", "locks"),
+            (manages, "Users", "users"),
+            (manages, "Groups", "groups"),
+        ];
+        tabs.into_iter().filter(|tab| tab.0).map(|(_, name, href)| (name, href))
     }
 
     pub fn assets(&self) -> String {

@@ -1,15 +1,16 @@
-//! The share links that a user may revoke.
+//! The links and shares that a user may revoke, and what colleagues have shared with them.
 
 use std::time::{Duration, SystemTime};
 
 use askama::Template;
 
 use super::{
+    accounts::Filter,
     display::{Icon, TimeTag, UserText},
     layout::Layout,
 };
 use crate::{
-    api::{Share, ShareAccess, ShareFault},
+    api::{Recipient, Share, ShareAccess, ShareFault},
     http::{
         common::{FileRequest, HttpResult},
         rest,
@@ -21,12 +22,17 @@ use crate::{
 struct LinksPage<'a> {
     layout: Layout,
     req: &'a FileRequest,
+    received: bool,
+    filter: Filter<'a>,
     shares: Vec<(Share, Option<ShareFault>)>,
 }
 
 pub(crate) async fn page(req: &FileRequest) -> HttpResult {
-    let layout = Layout::new(req, "Shared links", &format!("{}-/shares", req.base.root_href()));
-    let page = LinksPage { layout, req, shares: rest::shares::with_faults(req).await? };
+    let (received, filter) = (req.query.flag("received")?, Filter::of(req, "shares")?);
+    let layout =
+        Layout::of_own_route(req, if received { "Shared with me" } else { "Shared links" });
+    let page =
+        LinksPage { layout, req, received, filter, shares: rest::shares::with_faults(req).await? };
     page.layout.respond(&page)
 }
 
@@ -44,6 +50,20 @@ impl LinksPage<'_> {
             ShareFault::NoCreator => "Whoever made it no longer has an account.",
             ShareFault::Damaged => "Its record is damaged. Make a new link.",
         }
+    }
+
+    fn access(&self, share: &Share) -> &'static str {
+        match (share.access, &share.recipient) {
+            (ShareAccess::Read, None) => "Download",
+            (ShareAccess::Read, Some(_)) => "Read",
+            (ShareAccess::Upload, _) => "Upload",
+            (ShareAccess::Write, _) => "Write",
+        }
+    }
+
+    /// A member cannot end what a whole group has.
+    fn may_end(&self, share: &Share) -> bool {
+        !self.received || matches!(share.recipient, Some(Recipient::User { .. }))
     }
 
     fn time(&self, millis: &u64) -> TimeTag {

@@ -1,5 +1,6 @@
 //! The pages that a browser gets. They are rendered here; their script acts through REST and tus.
 
+pub(crate) mod accounts;
 mod actions;
 mod assets;
 mod display;

@@ -29,7 +29,7 @@ pub(crate) use self::{
 };
 use crate::{
     Error, ErrorKind, Path,
-    auth::{Access, Principal, Rights},
+    auth::{Access, Rights},
     http::common::{BasePath, FileRequest, HttpResult, Problem, UrlTarget, first_forwarded},
 };
 
@@ -43,8 +43,6 @@ static NO_BASE: LazyLock<BasePath> = LazyLock::new(BasePath::default);
 /// One request, without its body.
 pub(crate) struct HdfsRequest {
     pub req: FileRequest,
-    /// How its caller was let in.
-    pub principal: Option<Principal>,
     /// `req` is without it.
     pub uri: Uri,
     pub parameters: Parameters,
@@ -81,7 +79,7 @@ impl HdfsRequest {
         if caller.rights(path).include(rights) {
             return Ok(());
         }
-        let message = format!("that takes the {} grant on {path}", rights.grant());
+        let message = format!("that takes the {} grant on {path}", rights.grant().word());
         Err(Error::new(ErrorKind::Denied, message))
     }
 }

@@ -162,6 +162,6 @@ async fn granted_by_links(req: &FileRequest, target: &ModeTarget<'_>) -> crate::
     let links = req.files.shares().await?.into_iter();
     let links =
         links.filter(|it| it.path.starts_with(target.path) || target.path.starts_with(&it.path));
-    let rights = links.map(|link| Rights::of_link(link.access));
+    let rights = links.map(|link| Rights::of_share(&link));
     Ok(rights.fold(0, |all, rights| all | (target.bits(rights) * 0o011)))
 }

@@ -63,7 +63,7 @@ pub(super) fn for_second_step(hdfs: &HdfsRequest, pairs: &[(&str, &str)]) -> Opt
     given(&hdfs.parameters)?;
     let creates = |(name, op): &(&str, &str)| *name == "op" && op.eq_ignore_ascii_case("CREATE");
     let span = if pairs.iter().any(creates) { CREATE_SPAN } else { STREAM_SPAN };
-    hdfs.principal.as_ref()?.delegate(&scope(&hdfs.req.path, pairs.iter().copied()), span)
+    hdfs.req.principal.delegate(&scope(&hdfs.req.path, pairs.iter().copied()), span)
 }
 
 /// All of a second step that its client does not vary.
@@ -75,16 +75,16 @@ fn scope<'a>(path: &Path, pairs: impl Iterator<Item = (&'a str, &'a str)>) -> St
 
 /// One that is good on this port for as long as the caller's own token, and does not give that away.
 pub(super) fn issue(hdfs: &HdfsRequest) -> HttpResult {
-    let HdfsRequest { req, principal, parameters, access, .. } = hdfs;
+    let HdfsRequest { req, parameters, access, .. } = hdfs;
     if !access.has_users() {
         return reply(json!({ "Token": null }));
     }
     let credentials = req.header(header::AUTHORIZATION)?.and_then(|it| it.split_once(' '));
     let by_token = credentials.is_none_or(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let principal = principal.as_ref().filter(|_| by_token);
+    let principal = Some(&req.principal).filter(|_| by_token);
     let Some(token) = principal.and_then(|principal| principal.delegate(WHOLE_PORT, Duration::MAX))
     else {
-        let message = "ask with Authorization: Bearer and a token from `cassdav new-token`";
+        let message = "ask with Authorization: Bearer and a token that this server knows";
         return Err(Error::new(ErrorKind::Denied, message).into());
     };
     let kind = if hdfs.is_https() { "SWEBHDFS delegation" } else { "WEBHDFS delegation" };

@@ -3,6 +3,7 @@
 
 /// Short runs, and the first random schedules.
 mod quick {
+    mod accounts;
     mod checker;
     mod costs;
     mod damage;

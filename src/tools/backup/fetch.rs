@@ -25,7 +25,8 @@ use crate::{
     Error, ErrorKind, Result,
     api::percent_encode,
     format::{Millis, system_time},
-    tools::client::{Server, cause, read_whole},
+    outbound::cause,
+    tools::client::{Server, read_whole},
 };
 
 const AT_ONCE: usize = 16;

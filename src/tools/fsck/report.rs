@@ -33,6 +33,8 @@ pub(crate) struct Counts {
     pub uploads: u64,
     /// Browsers' sessions, expired ones too until they are swept.
     pub sessions: u64,
+    /// Those that the store keeps, and not those of a users file.
+    pub users: u64,
     /// Waiting for a sweeper.
     pub jobs: u64,
     /// Partitions that changed during every reading, so that their rows could not be added up.
@@ -49,6 +51,7 @@ impl AddAssign for Counts {
         self.links += other.links;
         self.uploads += other.uploads;
         self.sessions += other.sessions;
+        self.users += other.users;
         self.jobs += other.jobs;
         self.busy += other.busy;
     }

@@ -11,7 +11,7 @@ use super::{
     local_copy::{LocalCopy, PendingFile},
     remote::Download,
 };
-use crate::{Error, ErrorKind, Result, tools::client::cause};
+use crate::{Error, ErrorKind, Result, outbound::cause};
 
 const WRITE_BYTES: usize = 1 << 20;
 /// A server that restarts breaks a download once. One that finds it corrupt does so every time.

@@ -11,7 +11,10 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::{io::AsyncWriteExt, sync::OnceCell};
 
-use crate::harness::{Backend, Request, Servers, Site, Store, cassdav, eventually, scratch};
+use crate::{
+    accounts::provider::Provider,
+    harness::{Backend, Request, Servers, Site, Store, cassdav, eventually, scratch},
+};
 
 pub const PASSWORD: &str = "pass: wörd";
 
@@ -51,6 +54,7 @@ pub struct Office {
     pub root: Site,
     /// The writer's.
     pub token: String,
+    pub provider: Provider,
     _lease: Lease,
 }
 
@@ -74,7 +78,10 @@ impl Office {
         let backend = site.store.backend;
         let vacant = (backend == Backend::Cassandra).then(|| VACANT.lock().pop()).flatten();
         let store = vacant.unwrap_or_else(|| Store::new(backend));
-        let servers = Servers::start(store.clone(), &["--users", file.to_str().unwrap()]).await;
+        let provider = Provider::start().await;
+        let flags = provider.flags();
+        let flags = flags.iter().map(String::as_str).chain(["--users", file.to_str().unwrap()]);
+        let servers = Servers::start(store.clone(), &flags.collect::<Vec<_>>()).await;
         for folder in ["/a", "/ab", "/public"] {
             servers.mkcol(folder).await;
         }
@@ -85,7 +92,7 @@ impl Office {
         });
         let text: String = lines.collect();
         let root = servers.signed(&basic("root", PASSWORD));
-        let office = Self { servers, file, root, token, _lease: Lease(store) };
+        let office = Self { servers, file, root, token, provider, _lease: Lease(store) };
         office.rewrite(|_| text).await;
         office
     }

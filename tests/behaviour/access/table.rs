@@ -3,7 +3,9 @@
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
-use self::Need::{Add, Admin, Entry, History, Nothing, Root, See, Share, User, View, Write};
+use self::Need::{
+    Add, Admin, Entry, History, Nothing, Person, Root, See, Share, User, View, Write,
+};
 use super::office::{Office, PASSWORD, basic};
 use crate::{
     harness::{Case, Reply, Site, moment},
@@ -23,6 +25,8 @@ pub(super) enum Need {
     Entry,
     /// To be let in as a user.
     User,
+    /// The same, and not by a token.
+    Person,
     /// To be let in by a token.
     Token,
     View,
@@ -153,7 +157,39 @@ const ROWS: &[Row] = &[
     (User, 200, "GET /-/shares"),
     (User, 200, "GET /-/shares?path=/a"),
     (Share, 201, "POST /-/shares | body: {\"path\": \"{here}/f\"}"),
+    (Share, 201, "POST /-/shares | body: {\"path\": \"{here}/f\", \"user\": \"deep\"}"),
     (Admin, 204, "DELETE /-/shares/{other's link}"),
+    (User, 200, "GET /-/shares?user=root&received"),
+    (User, 200, "GET /-/locks?path=/a&user=root"),
+    (User, 200, "GET /-/locks | Accept: text/html"),
+    // The accounts. Those of the file cannot be changed, which only an administrator learns.
+    (Root, 200, "GET /-/users?find=r&after=a"),
+    (Root, 200, "GET /-/users | Accept: text/html"),
+    (Root, 200, "POST /-/users"),
+    (Root, 200, "GET /-/users/{a user}"),
+    (Root, 200, "GET /-/users/{a user} | Accept: text/html"),
+    (Root, 201, "PUT /-/users/{a new name}"),
+    (Root, 409, "PATCH /-/users/{a user}"),
+    (Root, 409, "DELETE /-/users/{a user}"),
+    (Root, 200, "GET /-/groups"),
+    (Root, 200, "GET /-/groups | Accept: text/html"),
+    (Root, 200, "GET /-/groups/{a group}"),
+    (Root, 201, "PUT /-/groups/{a new name}"),
+    (Root, 404, "PATCH /-/groups/{a new name}"),
+    (Root, 409, "DELETE /-/groups/{a group}"),
+    (Root, 303, "POST /-/forms/{add-user} | body: name={a new name}"),
+    (User, 409, "POST /-/forms/{add-user}?seen-user=nobody"),
+    (User, 200, "GET /-/me"),
+    (User, 200, "GET /-/me | Accept: text/html"),
+    (User, 200, "GET /-/mount"),
+    (User, 400, "PUT /-/me/password"),
+    (User, 200, "GET /-/me/tokens"),
+    (User, 201, "POST /-/me/tokens | body: {\"name\": \"t\"}"),
+    (User, 404, "DELETE /-/me/tokens/{a new name}"),
+    (Person, 200, "GET /-/me/sessions"),
+    (Person, 404, "DELETE /-/me/sessions/{a new name}"),
+    (Nothing, 303, "GET /-/oidc/start?next=/"),
+    (Nothing, 401, "GET /-/oidc/callback?code=c&state=s&error=e&iss=i"),
 ];
 
 pub(super) const FILES: &str = "/{path}";
@@ -188,15 +224,44 @@ impl Caller {
     }
 }
 
+const READER: &[Need] = &[Entry, User, View, History, Share];
+const WRITER: &[Need] = &[Entry, User, View, History, Share, Add, Write];
+
+/// The callers whom no users file lists, each with what it may do in `/a` and how it is refused.
+async fn of_the_store(office: &Office) -> Vec<(&'static str, Site, &'static [Need], u16)> {
+    let Office { root, provider, servers, .. } = office;
+    // Offices take turns at a store.
+    let [member, guest, leaver, group] = [(); 4].map(|()| fastrand::u64(..).to_string());
+    for (name, groups) in [(&member, ["staff"]), (&guest, [&group]), (&leaver, ["staff"])] {
+        let members = json!({"password": PASSWORD, "groups": groups});
+        root.submit("PUT", &format!("/-/users/{name}"), members).await.expect(201);
+    }
+    let [member, guest, left] = [&member, &guest, &leaver].map(|name| office.user(name));
+    let narrowed = member.app_token(json!({"grants": {root.href("/a"): "read"}})).await.1;
+    let of_leaver = left.app_token(json!({})).await.1;
+    root.submit("PATCH", &format!("/-/users/{leaver}"), json!({"disabled": true})).await.expect(204);
+    member.share("/a", json!({"group": group, "access": "write"})).await;
+    guest.comes_to(200, "/a/").await;
+    of_leaver.comes_to(401, "/a/").await;
+    provider.set("1", "outsider", &["staff"]);
+    vec![
+        ("member", member, WRITER, 403),
+        ("narrowed token", narrowed, READER, 403),
+        ("provider's token", provider.bearer(servers, "1"), WRITER, 403),
+        ("provider's session", provider.sign_in(servers, "1").await, WRITER, 403),
+        ("recipient", guest, &[Entry, User, View, History, Add, Write], 403),
+        ("leaver's token", of_leaver, &[], 401),
+    ]
+}
+
 pub(super) async fn callers(office: &Office) -> Vec<Caller> {
-    const READER: &[Need] = &[Entry, User, View, History, Share];
-    const WRITER: &[Need] = &[Entry, User, View, History, Share, Add, Write];
     const KEEPER: &[Need] = &[Entry, User, View, History, Share, Add, Write, Admin];
     let (anonymous, writer) = (&*office.servers, office.user("writer"));
     let mut callers = Vec::new();
     let mut add = |name: &str, route, site: Site, folder, has: &[Need], refusal| {
         let (name, mut has) = (format!("{name} at {}", site.href("")), has.to_vec());
         has.extend((has.contains(&View) || has.contains(&Add)).then_some(See));
+        has.extend((has.contains(&User) && !name.contains("token")).then_some(Person));
         callers.push(Caller { name, route, site, folder, has, refusal });
     };
     let below = |site: &Site, path: &str| site.at(&site.href(path));
@@ -212,6 +277,9 @@ pub(super) async fn callers(office: &Office) -> Vec<Caller> {
     ] {
         add(name, FILES, below(&site, "/a"), "/a", has, 403);
         add(name, FILES, below(&site, "/ab"), "/ab", &[Entry, User], 403);
+    }
+    for (name, site, has, refusal) in of_the_store(office).await {
+        add(name, FILES, below(&site, "/a"), "/a", has, refusal);
     }
     add("root", FILES, below(&office.root, "/ab"), "/ab", &[KEEPER, &[Root]].concat(), 403);
     add("stranger", FILES, below(&office.user("stranger"), "/public"), "/public", READER, 403);
@@ -367,6 +435,10 @@ impl Scene {
             ("{form}", FORM.into()),
             ("{password}", PASSWORD.into()),
             ("{release}", "any".into()),
+            ("{a user}", "reader".into()),
+            ("{a group}", "choir".into()),
+            ("{a new name}", fastrand::u64(..).to_string()),
+            ("{add-user}", "add-user".into()),
             ("{no backup}", "0".into()),
             ("{root's id}", uuid::Uuid::from_u128(2).to_string()),
             ("{lockinfo}", lockinfo("exclusive", "")),
@@ -408,7 +480,7 @@ impl Scene {
     async fn play(&self, caller: &Caller, request: &str) -> Reply {
         let mut site = caller.site.at(&caller.site.href(&self.name));
         let mut request = request.replace("{here}", &site.href(""));
-        if request.starts_with("POST /-/sign-") && caller.name.starts_with("session ") {
+        if request.starts_with("POST /-/sign-") && caller.name.contains("session ") {
             // It ends the session that it comes with, and the other rows need theirs.
             site = site.with_cookie(&site.with_cookie("").session("writer", PASSWORD).await);
         }

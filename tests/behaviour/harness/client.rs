@@ -59,6 +59,13 @@ impl Site {
         Self { credentials: credentials.to_owned(), ..self.clone() }
     }
 
+    /// The same folder and credentials, on the servers of `other`.
+    pub fn moved_to(&self, other: &Self) -> Self {
+        let (addresses, webhdfs_addresses) =
+            (other.addresses.clone(), other.webhdfs_addresses.clone());
+        Self { addresses, webhdfs_addresses, ..self.clone() }
+    }
+
     /// The same folder, with this value of `Cookie` in every request.
     pub fn with_cookie(&self, cookie: &str) -> Self {
         Self { cookie: cookie.to_owned(), ..self.clone() }

@@ -21,6 +21,13 @@ pub struct Servers {
 impl Servers {
     /// Their site is a new folder, below `--base-path` if the flags give one.
     pub async fn start(store: Store, flags: &[&str]) -> Self {
+        let mut servers = Self::at_the_top(store, flags).await;
+        servers.site = servers.site.new_folder().await;
+        servers
+    }
+
+    /// Their site is the root folder.
+    pub async fn at_the_top(store: Store, flags: &[&str]) -> Self {
         let base = flags.iter().skip_while(|&&flag| flag != "--base-path").nth(1);
         let mut servers = Self {
             processes: Vec::new(),
@@ -28,7 +35,6 @@ impl Servers {
             site: Site::new(store, Vec::new()).at(base.unwrap_or(&"").trim_end_matches('/')),
         };
         servers.restart().await;
-        servers.site = servers.site.new_folder().await;
         servers
     }
 

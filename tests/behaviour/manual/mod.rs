@@ -42,7 +42,7 @@ const PAGES: &[Case] = &pages! {
         "docs/guides/sync.md", "docs/guides/troubleshooting.md", "docs/guides/undo.md",
         "docs/guides/upgrade.md";
     Cassandra: "docs/guides/backup.md", "docs/guides/cassandra.md", "docs/guides/move-data.md",
-        "docs/guides/nginx.md";
+        "docs/guides/nginx.md", "docs/guides/sign-on.md";
 };
 
 pub fn cases() -> Vec<Case> {

@@ -61,9 +61,10 @@ async fn replacements(steps: &[Step]) -> (Vec<(String, String)>, String) {
     for (port, address) in ports.iter().zip(&addresses) {
         pairs.extend(["127.0.0.1", "0.0.0.0"].map(|ip| (format!("{ip}:{port}"), address.clone())));
     }
-    let [address, ..] = addresses;
+    let [address, _, provider, ..] = addresses;
     let others = [
         ("https://files.example", format!("http://{address}")),
+        ("https://id.example", format!("http://{provider}")),
         ("davs://files.example", format!("dav://{address}")),
         ("/var/lib/cassdav", "store".into()),
         ("/mnt/files", "$mount_point".into()),

@@ -50,6 +50,37 @@ serve() {
     await_ready
 }
 
+# keycloak URL: starts it, and makes the client that the reader would import in its console.
+keycloak() {
+    new_log
+    "$repository/tests/keycloak" run "$state/keycloak" "${1#http://}" &>"$log" &
+    until grep -q 'Listening on' "$log"; do
+        kill -0 $!
+        sleep 0.5
+    done
+    at_keycloak "$1" clients --data @client.json
+    at_keycloak "$1" "clients?clientId=cassdav" | jq -r '.[0].secret' >client-secret
+}
+
+# at_keycloak URL PATH OPTION...: a call of its administrator's.
+at_keycloak() {
+    local token
+    token=$(curl "$1/realms/master/protocol/openid-connect/token" \
+        -d 'grant_type=password&client_id=admin-cli&username=admin&password=admin' | jq -r .access_token)
+    curl -H "Authorization: Bearer $token" -H 'Content-Type: application/json' "$1/admin/realms/company/$2" "${@:3}"
+}
+
+# refused PROGRAM ARGUMENT...: waits until it fails.
+refused() {
+    local deadline=$((SECONDS + 90))
+    while command "$@" &>/dev/null; do
+        ((SECONDS < deadline))
+        sleep 0.2
+    done
+}
+
+in_browser() { node "$repository/tests/browser/$1" "${@:2}"; }
+
 # Ctrl-C in every other terminal.
 stop() {
     local job

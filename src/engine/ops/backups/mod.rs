@@ -19,14 +19,17 @@ use crate::{
         tree::errors::not_found,
     },
     env::Millis,
-    format::{BackupFile, BackupLine, EraPin, Inode, NAMESPACE, SHARDS, decode, encode, shard},
+    format::{
+        ACCOUNTS, BackupFile, BackupLine, EraPin, Inode, NAMESPACE, SHARDS, decode, encode, shard,
+    },
     memory,
-    store::{FORMAT_VERSION, Scan, Section},
+    store::{FORMAT_VERSION, Scan, ScanPage, Section},
 };
 
 /// A backup that is silent for this long loses its pin.
 const PIN_SPAN: Millis = 600_000;
 const MAX_PINS: usize = 16;
+const ACCOUNTS_CURSOR: &str = "accounts.";
 const PAGE_BYTES: usize = 2 << 20;
 
 /// Every write that begins after this returns is stamped with the new era, and none that ended
@@ -88,7 +91,7 @@ async fn unpin(ops: &Ops, is_over: impl Fn(&EraPin) -> bool + Send + 'static) ->
     ops.resolver.namespace().await.map(drop)
 }
 
-/// A cursor is a shard's number while the registry is read, and then a path.
+/// A cursor is a shard's number while those are read, then an account's row, and then a path.
 pub(crate) async fn page(ops: &Ops, era: u64, after: Option<&str>) -> Result<BackupPage> {
     require_pinned(ops, era).await?;
     let mut page = BackupPage::default();
@@ -101,11 +104,12 @@ pub(crate) async fn page(ops: &Ops, era: u64, after: Option<&str>) -> Result<Bac
         Some((Ok(number), _)) if number < SHARDS => {
             registry(&ops.committer, number, &mut page).await?
         }
+        Some((_, cursor)) if let Some(after) = cursor.strip_prefix(ACCOUNTS_CURSOR) => {
+            accounts(&ops.committer, cursor_text(after)?, &mut page).await?
+        }
         Some((_, "root")) => entries(ops, era, None, &mut page).await?,
         Some((_, cursor)) => {
-            let no_cursor = |_| Error::invalid("that is no cursor of a backup");
-            let after = String::from_utf8(hex::decode(cursor).map_err(no_cursor)?);
-            entries(ops, era, Some(Path::stored(&after.unwrap_or_default())?), &mut page).await?;
+            entries(ops, era, Some(Path::stored(&cursor_text(cursor)?)?), &mut page).await?
         }
     }
     // Had it lapsed meanwhile, the page could be short.
@@ -174,8 +178,30 @@ async fn registry(committer: &Committer, first: u8, page: &mut BackupPage) -> Re
             }
         }
     }
-    page.next = Some("root".to_owned());
+    page.next = Some(ACCOUNTS_CURSOR.to_owned());
     Ok(())
+}
+
+async fn accounts(committer: &Committer, after: String, page: &mut BackupPage) -> Result<()> {
+    memory::ensure(3 * PAGE_BYTES).await?;
+    let header = committer.reader.header(ACCOUNTS).await?.unwrap_or_default();
+    if after.is_empty() && header.accounts.has_users {
+        write(page, &BackupLine::HasUsers);
+    }
+    let scan = Scan::new(ACCOUNTS, Section::Accounts, 1024).within_bytes(PAGE_BYTES / 2);
+    let ScanPage { rows, more_after } =
+        committer.store.scan(scan.after(after).of_all_copies()).await?;
+    rows.iter()
+        .flat_map(|(_, row)| decode(row))
+        .for_each(|it| write(page, &BackupLine::Account(it)));
+    let more = more_after.map(|name| ACCOUNTS_CURSOR.to_owned() + &hex::encode(name));
+    page.next = more.or(Some("root".to_owned()));
+    Ok(())
+}
+
+fn cursor_text(cursor: &str) -> Result<String> {
+    let text = hex::decode(cursor).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+    text.ok_or_else(|| Error::invalid("that is no cursor of a backup"))
 }
 
 async fn entries(ops: &Ops, era: u64, after: Option<Path>, page: &mut BackupPage) -> Result<()> {

@@ -10,13 +10,13 @@ use crate::{
     engine::{
         commit::Abort,
         ops::{Ops, create, update},
-        registry::{roster, shares},
+        registry::{accounts, roster, shares},
         tree::{dates, dentries, edit, errors::parent_missing},
         txn::claims::{self, ClaimGuard},
     },
     format::{
-        BackupFile, BackupLine, Disposal, Inode, NAMESPACE, ROOT, Resource, StoredRules, seconds,
-        shard,
+        ACCOUNTS, BackupFile, BackupLine, Disposal, Inode, NAMESPACE, ROOT, Resource, StoredRules,
+        seconds, shard,
     },
     store::Section,
 };
@@ -30,7 +30,8 @@ impl Restorer {
             async |id| ops.committer.reader.header(id).await.map(Option::unwrap_or_default);
         let (root, first_shard) = (header(ROOT).await?, header(shard(0)).await?);
         let has_rows = root.rows(Section::Entries) + root.rows(Section::History) > 0;
-        let is_new = !has_rows && first_shard.signing_key.is_none();
+        let has_accounts = header(ACCOUNTS).await?.accounts.generation > 0;
+        let is_new = !has_rows && !has_accounts && first_shard.signing_key.is_none();
         let begun = ops.committer.commit(NAMESPACE, Vec::new(), move |draft| {
             draft.idempotent();
             let refusal = match draft.header.namespace.restoring.replace(backup) {
@@ -43,6 +44,7 @@ impl Restorer {
             Err(Error::configuration(refusal).into())
         });
         begun.await?;
+        ops.committer.seed(ACCOUNTS).await?;
         Ok(Self(ops))
     }
 
@@ -89,7 +91,7 @@ impl Restorer {
         self.put(&file.path, inode).await.map(|()| true)
     }
 
-    /// What comes once all entries are there: a folder's time and rules, links and the roster.
+    /// What comes once all entries are there: a folder's time and rules, links, accounts and the roster.
     pub async fn complete(&self, line: BackupLine) -> Result<()> {
         let committer = &self.0.committer;
         match line {
@@ -110,6 +112,10 @@ impl Restorer {
                     .map(drop)
             }
             BackupLine::Link(stored) => shares::store(committer, *stored).await,
+            BackupLine::Account(row) => {
+                accounts::change(committer, None, vec![(row.key(), Some(*row))]).await.map(drop)
+            }
+            BackupLine::HasUsers => accounts::close_to_anonymous(committer).await,
             BackupLine::Roster(key, incarnation) => {
                 roster::update(
                     committer,

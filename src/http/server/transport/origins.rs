@@ -1,6 +1,6 @@
 //! What other sites' pages can do through a visitor's browser.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, sync::Arc};
 
 use axum::{
     extract::Request,
@@ -8,13 +8,16 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use crate::http::common::{HttpResult, Problem, first_forwarded};
+use crate::{
+    auth::Access,
+    http::common::{HttpResult, Problem, first_forwarded},
+};
 
 #[derive(Clone)]
 pub(crate) struct Origins {
-    /// If set, a request must be addressed to loopback or to one of these. A page can point its
-    /// own name at loopback, and then counts as the same origin.
-    pub hosts: Option<Vec<String>>,
+    /// If set, a request must be addressed to loopback or to one of these, for as long as there
+    /// are no users. A page can point its own name at loopback, and then counts as the same origin.
+    pub hosts: Option<(Vec<String>, Arc<Access>)>,
     /// The origins whose pages may read and write.
     pub cors: Vec<HeaderValue>,
 }
@@ -27,7 +30,8 @@ impl Origins {
 
     /// The answer to a request that is to go no further: a refusal, or the reply to a preflight.
     pub(super) fn intercept<B>(&self, request: &Request<B>) -> Option<HttpResult> {
-        if self.hosts.as_ref().zip(host(request)).is_some_and(|(own, host)| !is_own(host, own)) {
+        let hosts = self.hosts.as_ref().filter(|(_, access)| !access.has_users());
+        if hosts.zip(host(request)).is_some_and(|((own, _), host)| !is_own(host, own)) {
             let detail = "a server without users answers only to localhost; \
                           start it with --allow-host and this Host's name, or with --users";
             return Some(Err(Problem::new(StatusCode::FORBIDDEN, detail)));

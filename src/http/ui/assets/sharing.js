@@ -1,4 +1,4 @@
-// Making and revoking share links.
+// Making and revoking links, and shares with colleagues.
 
 import { ask, explain, present, toast } from "./dialogs.js";
 import { button, find, icon, make, quoted, site } from "./dom.js";
@@ -9,7 +9,7 @@ import { Failure, send, titleOf } from "./requests.js";
 
 /**
  * @import { Item } from "./listing.js"
- * @typedef {{id: string, path: string, access: string, expires: string | null, has_password: boolean, fault: string | null}} Link
+ * @typedef {{id: string, path: string, access: string, expires: string | null, has_password: boolean, fault: string | null, user?: string, group?: string}} Link
  */
 
 /** @type {Record<string, string>} */
@@ -36,7 +36,8 @@ function choice(options) {
 }
 
 /** @param {Link} link */
-function termsOf({ access, has_password, expires }) {
+function termsOf({ access, has_password, expires, user, group }) {
+  if (user ?? group) return `${user ?? `The group ${group}`} can ${access}${expires ? `, until ${time(expires)}` : ""}`;
   const terms = [access === "read" ? "View and download" : "Upload only", has_password ? "with a password" : "no password"];
   return [...terms, expires ? `until ${time(expires)}` : "never ends"].join(", ");
 }
@@ -70,8 +71,19 @@ export async function share({ path, etag, offers }) {
   expires.value = "7d";
   const password = make("input", { type: "text", autocomplete: "off", spellcheck: false, placeholder: "None" });
   const pair = make("div", { className: "pair" }, make("label", {}, "Visitors can", access), make("label", {}, "The link ends", expires));
-  const settings = make("fieldset", {}, pair, make("label", {}, "Password", password));
+  const ofLink = [pair, make("label", {}, "Password", password)];
+  const kind = choice([["", "Anyone with a link"], ["user", "A colleague"], ["group", "A group"]]);
+  const name = make("input", { type: "text", autocomplete: "off", autocapitalize: "none", spellcheck: false });
+  const right = choice([["read", "Read"], offers.has("share-write") && ["write", "Read and write"]]);
+  const ofColleague = make("div", { className: "pair", hidden: true }, make("label", {}, "Their name", name), make("label", {}, "They can", right));
+  const hasColleagues = Boolean(site().user) && offers.has("share-read");
+  const settings = make("fieldset", {}, hasColleagues && make("label", {}, "Share with", kind), ...ofLink, ofColleague);
   const submit = make("button", { className: "primary" }, "Create link");
+  kind.onchange = () => {
+    for (const part of ofLink) part.hidden = Boolean(kind.value);
+    [ofColleague.hidden, name.required] = [!kind.value, Boolean(kind.value)];
+    submit.textContent = kind.value ? "Share" : "Create link";
+  };
   const another = button("Make another", () => offer(true));
   const fault = make("p", { className: "fault", role: "alert" });
   const list = make("ul", { className: "links" });
@@ -83,19 +95,20 @@ export async function share({ path, etag, offers }) {
   function offer(isMaking) {
     settings.hidden = submit.hidden = submit.disabled = !isMaking;
     another.hidden = isMaking;
-    (isMaking ? access : find("input", list))?.focus();
+    (isMaking ? (kind.value ? name : access) : find("input", list))?.focus();
   }
 
   /** @param {Link & {url?: string}} link */
   function add(link) {
+    const isLink = !(link.user ?? link.group);
     const end = async () => {
-      if (!(await confirmRevoke(link))) return;
+      if (!(await confirmRevoke(link, isLink))) return;
       row.remove();
       offer(true);
     };
     const dead = link.fault ? make("strong", { className: "dead" }, `This link does not work: ${FAULTS[link.fault]}.`) : undefined;
     const terms = make("span", {}, termsOf(link), dead);
-    const row = make("li", { id: `link-${link.id}` }, icon("link"), terms, button("Revoke", end, "quiet"), link.url && addressOf(link.url));
+    const row = make("li", { id: `link-${link.id}` }, icon(isLink ? "link" : "people"), terms, button("Revoke", end, "quiet"), isLink && link.url && addressOf(link.url));
     find(`#${row.id}`, list)?.remove();
     list.prepend(row);
   }
@@ -108,7 +121,13 @@ export async function share({ path, etag, offers }) {
   }
 
   async function create() {
-    const wanted = { path, etag: etag ? `"${etag}"` : null, access: access.value, expires: expires.value || null, password: password.value || null };
+    const subject = { path, etag: etag ? `"${etag}"` : null };
+    if (kind.value) {
+      add((await send("POST", `${site().own}shares`, { body: JSON.stringify({ ...subject, access: right.value, [kind.value]: name.value.trim() }) })).response);
+      name.value = "";
+      return;
+    }
+    const wanted = { ...subject, access: access.value, expires: expires.value || null, password: password.value || null };
     try {
       add((await send("POST", `${site().own}shares`, { body: JSON.stringify(wanted) })).response);
     } catch (error) {
@@ -144,11 +163,14 @@ export async function share({ path, etag, offers }) {
   if (fault.textContent) await refresh();
 }
 
-/** @param {{id: string, path: string}} link */
-function confirmRevoke({ id, path }) {
+/**
+ * @param {{id: string, path: string}} link
+ * @param {boolean} isLink
+ */
+function confirmRevoke({ id, path }, isLink) {
   const isGone = async () => !(await linksWithin(path)).some((link) => link.id === id);
   return ask({
-    title: ["Revoke this link?"],
+    title: [`Revoke this ${isLink ? "link" : "share"}?`],
     content: [make("p", {}, "Whoever has it loses their way to ", ...quoted(path), " at once. This cannot be undone.")],
     answers: ["Revoke"],
     risky: true,
@@ -158,7 +180,8 @@ function confirmRevoke({ id, path }) {
 
 /** @param {Item} link A row of the page of links. */
 export async function revoke(link) {
-  if (!(await confirmRevoke(link))) return;
+  const isLink = !link.offers.has("colleagues");
+  if (!(await confirmRevoke(link, isLink))) return;
   await refresh();
-  toast(["Revoked the link"]);
+  toast([`Revoked the ${isLink ? "link" : "share"}`]);
 }

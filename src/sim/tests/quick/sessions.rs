@@ -1,7 +1,8 @@
 //! Browsers' sessions, across replicas and under faults.
 
 use crate::{
-    api::{Registry, SessionKey, limits::MAX_SESSIONS_PER_USER},
+    api::{Registry, Session, SessionKey, limits::MAX_SESSIONS_PER_USER},
+    env::millis,
     sim::tests::*,
 };
 
@@ -9,6 +10,11 @@ const CREDENTIAL: Uuid = Uuid::max();
 
 fn name(user: u64, id: usize) -> SessionKey {
     SessionKey { user: Uuid::from_u64_pair(0, user), id: Uuid::from_u128(id as u128) }
+}
+
+async fn open(fs: &FileSystem, SessionKey { user, id }: SessionKey) -> Result<()> {
+    let expires = fs.now() + millis(HOUR);
+    fs.open_session(user, Session { id, credential: CREDENTIAL, expires, ..<_>::default() }).await
 }
 
 #[test]
@@ -20,7 +26,7 @@ fn a_session_that_was_ended_is_known_to_no_replica_whatever_call_fails() {
             let (ours, session) = (world.start(MINUTE).await, name(call, 1));
             ours.inject(call, fault);
             let life = async {
-                ours.open_session(session, CREDENTIAL, HOUR).await.ok()?;
+                open(&ours, session).await.ok()?;
                 assert_eq!(other.session(session).await.unwrap(), Some(CREDENTIAL));
                 ours.end_session(session).await.ok()?;
                 assert_eq!(other.session(session).await.unwrap(), None);
@@ -38,14 +44,14 @@ fn sessions_are_bounded_and_each_is_swept_in_its_time() {
     in_world(async |world| {
         let fs = world.start(Duration::ZERO).await;
         for id in 0..=MAX_SESSIONS_PER_USER {
-            fs.open_session(name(1, id), CREDENTIAL, HOUR).await?;
+            open(&fs, name(1, id)).await?;
         }
         assert_eq!(fs.session(name(1, 0)).await?, None);
         assert_eq!(fs.session(name(1, 1)).await?, Some(CREDENTIAL));
         assert_eq!(fs.session(name(2, 1)).await?, None);
 
         sleep(HOUR / 2).await;
-        fs.open_session(name(1, 0), CREDENTIAL, HOUR).await?;
+        open(&fs, name(1, 0)).await?;
         sleep(HOUR / 2 + MINUTE).await;
         assert_eq!(fs.session(name(1, 2)).await?, None);
         fs.collect_garbage().await?;

@@ -40,6 +40,7 @@ const SECTIONS: [Section; Section::ALL.len()] = [
     Section::Sessions,
     Section::Rules,
     Section::Rewinds,
+    Section::Accounts,
     Section::Work,
     Section::Names,
 ];

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::{PartitionCheck, Role, WantedInline};
 use crate::{
     Error, Result, Rules,
-    api::Incarnation,
+    api::{AccountRow, Incarnation},
     format::{
         Claim, Dentry, FollowUp, History, Inline, Inode, Job, LockHint, NAMESPACE, Purpose,
         Receipt, ReferenceState, Resource, RuledFolder, StoredRewind, StoredShare, Task,
@@ -43,6 +43,7 @@ impl PartitionCheck {
             Section::Rewinds => {
                 decode(value).map(|it: StoredRewind| _ = self.rewinds.insert(it.rewind.id))
             }
+            Section::Accounts => self.account(name, value),
             Section::Work => self.job(name, value),
             Section::Names => self.name_index(value),
         };
@@ -216,6 +217,12 @@ impl PartitionCheck {
             self.facts.push((id, Role::Reference));
         }
         Ok(())
+    }
+
+    fn account(&mut self, row: &str, value: &[u8]) -> Result<()> {
+        let account = decode::<AccountRow>(value)?;
+        self.counts.users += u64::from(matches!(account, AccountRow::User(_)));
+        (account.key() == row).then_some(()).ok_or_else(|| Error::corrupt("it is another row's"))
     }
 
     fn sessions(&mut self, row: &str, value: &[u8]) -> Result<()> {

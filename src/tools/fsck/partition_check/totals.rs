@@ -5,8 +5,8 @@ use std::mem::take;
 use super::{PartitionCheck, Role};
 use crate::{
     format::{
-        DirectoryHeader, FollowUp, Header, NAMESPACE, Resource, Rollup, Task, is_founding,
-        is_upload_directory, split_sortable,
+        ACCOUNTS, DirectoryHeader, FollowUp, Header, NAMESPACE, Resource, Rollup, Task,
+        is_founding, is_upload_directory, split_sortable,
     },
     store::Section,
     tools::fsck::{finding::Fix, pushes::ReportMark, report::Kind},
@@ -179,7 +179,7 @@ impl PartitionCheck {
             self.counts.uploads = self.totals.files;
         } else if id == NAMESPACE {
             self.reports.is_moving = self.header.rows(Section::Claims) > 0;
-        } else if !self.header.is_purging() {
+        } else if !self.header.is_purging() && id != ACCOUNTS {
             self.facts.extend((!is_founding(id)).then_some((id, Role::Directory)));
             self.reports.own = Some(ReportMark::of(&self.header.report()));
             self.reports.backref = self.header.directory.backref.as_ref().map(|it| it.parent);
