@@ -32,14 +32,17 @@ impl Turns<'_> {
         let token = |number| format!("token-{number}");
         let user = |number| {
             let hash = hex::encode(Sha256::digest(token(number)));
-            format!("[users.u{number}]\ntokens = [\"sha256:{hash}\"]\ngrants = {{ \"/home/u{number}\" = \"write\" }}\n")
+            format!(
+                "[users.u{number}]\ntokens = [\"sha256:{hash}\"]\ngrants = {{ \"/home/u{number}\" = \"write\" }}\n"
+            )
         };
         let file: String = (0..users).map(user).collect();
         site.connect().await?.call("POST", "/-/users", &as_administrator(), &file).await?;
 
         let cookies = RefCell::new(Vec::new());
         let sign_in = async |connection: &mut Connection, number| {
-            let cookie = connection.sign_in(&format!("name=u{number}&password={}", token(number))).await?;
+            let cookie =
+                connection.sign_in(&format!("name=u{number}&password={}", token(number))).await?;
             cookies.borrow_mut().push(&*cookie.leak());
             Ok(())
         };

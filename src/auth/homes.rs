@@ -137,8 +137,9 @@ async fn make_folder(store: &dyn Registry, path: &Path, owner: &Person) -> Resul
     let mut options = MkdirOptions::default();
     options.conditions.actor.owner = Some(owner.name.clone());
     match store.mkdir(path, options).await {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => store.stat(path).await,
-        outcome => outcome,
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
+        // Only what is stored has the time at which it took its name.
+        _ => store.stat(path).await,
     }
 }
 

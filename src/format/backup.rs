@@ -27,7 +27,7 @@ pub(crate) enum BackupLine {
     Link(Box<StoredShare>),
     Account(Box<AccountRow>),
     /// The store has had users, and so is never served open.
-    HasUsers,
+    HasUsers {},
     /// It comes before all that is in it. Its inode has no report.
     Folder {
         path: Path,

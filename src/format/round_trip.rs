@@ -212,7 +212,7 @@ stored! {
         RewindState { Running, Done, Failed { 0 } }
         MissReason { Locked, Quota, Changed, Inexact, Lost, Damaged }
         BackupLine {
-            Begin { format, id, time }, Keys { signing_key, has_roster }, Roster { 0, 1 }, Link { 0 }, Account { 0 }, HasUsers,
+            Begin { format, id, time }, Keys { signing_key, has_roster }, Roster { 0, 1 }, Link { 0 }, Account { 0 }, HasUsers {},
             Folder { path, inode }, File { 0 }, Damaged { path }, End { files, directories, bytes, sha256 }
         }
     }

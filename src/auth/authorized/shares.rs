@@ -88,7 +88,7 @@ impl Authorized {
 fn require_fitting_terms(share: &Share) -> Result<()> {
     let fault = match (&share.recipient, share.access) {
         (None, ShareAccess::Write) => {
-            "a link is to read or to upload; to write, name a user or a group"
+            "a link's access is `read` or `upload`; for `write`, name a user or a group"
         }
         (Some(_), ShareAccess::Upload) => "a share with a user or a group is to read or to write",
         (Some(_), _) if share.password.is_some() => "only a link has a password",

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
 use super::{
-    claims::{Kind, rejected},
+    claims::{Kind, rejected, verify},
     provider::{Provider, Refusal, secure_url},
 };
 use crate::{
@@ -146,7 +146,7 @@ impl Access {
             }
         };
         let id_token = tokens.id_token.as_deref().ok_or_else(|| rejected("there is none"))?;
-        let claims = provider.verify(id_token, Kind::Id { nonce: Some(&flow.nonce) }).await?;
+        let claims = verify(provider, id_token, Kind::Id { nonce: Some(&flow.nonce) }).await?;
         let credential = self.welcome(provider, &claims, Some(&tokens)).await?;
         let principal = self.user(credential, Proof::Credential, since).await?;
         Ok(Outcome::SignedIn { principal: principal.ok_or(AuthError::Ended)?, next: flow.next })
@@ -157,7 +157,7 @@ impl Access {
         token: &str,
     ) -> Result<Principal, AuthError> {
         let (since, provider) = (Instant::now(), self.provider()?);
-        let claims = provider.verify(token, Kind::Access).await?;
+        let claims = verify(provider, token, Kind::Access).await?;
         let credential = self.welcome(provider, &claims, None).await?;
         let proof = Proof::AccessToken { issued: claims.issued.unwrap_or(0) };
         self.user(credential, proof, since).await?.ok_or(AuthError::Ended)

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    claims::Kind,
+    claims::{Kind, verify},
     provider::{Provider, TIMEOUT, Tokens},
 };
 use crate::{
@@ -142,6 +142,6 @@ async fn groups_in(provider: &Provider, tokens: &Tokens, subject: &str) -> Optio
         (Some(token), _) => (token, Kind::Id { nonce: None }),
         (None, token) => (token.as_ref()?, Kind::Access),
     };
-    let claims = provider.verify(token, kind).await.ok()?;
+    let claims = verify(provider, token, kind).await.ok()?;
     (claims.subject == subject).then_some(claims.groups)
 }

@@ -9,7 +9,7 @@ use crate::{
     Entry, ErrorKind, FileService, FileSystem, OpenOptions, Path, Result, Rules, RulesPatch,
     Summary,
     format::{
-        Dentry, Header, History, NAMESPACE, ROOT, SHARDS, decode, is_feed_shard,
+        ACCOUNTS, Dentry, Header, History, NAMESPACE, ROOT, SHARDS, decode, is_feed_shard,
         is_upload_directory, shard, system_time,
     },
     sim::history::{NAMES, Observation, View},
@@ -175,8 +175,8 @@ pub async fn nothing_leaks(world: &World, fs: &FileSystem) -> Result<(), String>
             return Err("gc finds work without end".into());
         }
     }
-    for (id, partition) in world.store.contents().into_iter().filter(|(id, _)| !is_feed_shard(*id))
-    {
+    let stays = |id| is_feed_shard(id) || id == ACCOUNTS;
+    for (id, partition) in world.store.contents().into_iter().filter(|(id, _)| !stays(*id)) {
         let fixed = [NAMESPACE, ROOT].contains(&id) || (0..SHARDS).any(|it| shard(it) == id);
         let rows = partition.rows.keys().filter(|key| key.section != Section::Names);
         if !(fixed || is_upload_directory(id)) || rows.count() != usize::from(id == NAMESPACE) {

@@ -97,7 +97,10 @@ async fn a_later_user_of_a_name_inherits_nothing(site: Site) {
         link.site.on_every_replica("/", 404).await;
         office.root.revoke(&link).await.expect(404);
         offset().await.expect(404);
-        writer.put(file, "x").token(&token).await.expect(423);
+        // The lock ends with its holder.
+        let has_ended =
+            || async { (writer.put(file, "x").token(&token).await.status == 412).then_some(()) };
+        eventually("the lock to end", has_ended).await;
         assert!(!writer.propfind(file, "0").await.text().contains(&token));
     }
 }

@@ -239,7 +239,9 @@ async fn of_the_store(office: &Office) -> Vec<(&'static str, Site, &'static [Nee
     let [member, guest, left] = [&member, &guest, &leaver].map(|name| office.user(name));
     let narrowed = member.app_token(json!({"grants": {root.href("/a"): "read"}})).await.1;
     let of_leaver = left.app_token(json!({})).await.1;
-    root.submit("PATCH", &format!("/-/users/{leaver}"), json!({"disabled": true})).await.expect(204);
+    root.submit("PATCH", &format!("/-/users/{leaver}"), json!({"disabled": true}))
+        .await
+        .expect(204);
     member.share("/a", json!({"group": group, "access": "write"})).await;
     guest.comes_to(200, "/a/").await;
     of_leaver.comes_to(401, "/a/").await;

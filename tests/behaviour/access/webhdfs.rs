@@ -66,9 +66,14 @@ async fn every_operation_against_every_caller(site: Site) {
     callers.retain(|caller| caller.route == FILES);
     for caller in &mut callers {
         caller.site = caller.site.webhdfs();
-        caller.has.extend(["token ", "narrowed token "].iter().any(|it| caller.name.starts_with(it)).then_some(Token));
+        caller.has.extend(
+            ["token ", "narrowed token "]
+                .iter()
+                .any(|it| caller.name.starts_with(it))
+                .then_some(Token),
+        );
         // A cookie counts for nothing on this port.
-        if caller.name.starts_with("session ") {
+        if caller.name.starts_with("session ") || caller.name.starts_with("provider's session") {
             (caller.has, caller.refusal) = (Vec::new(), 401);
         }
     }

@@ -33,7 +33,10 @@ async fn found(site: &Site, more: &[&str]) -> (Provider, Company) {
     let flags: Vec<_> = flags.iter().map(String::as_str).chain(more.iter().copied()).collect();
     let company = Company::found(site, &flags).await;
     company.mkcol("/team").await;
-    company.submit("PUT", "/-/groups/staff", json!({"grants": {"/team": "write"}})).await.expect(201);
+    company
+        .submit("PUT", "/-/groups/staff", json!({"grants": {"/team": "write"}}))
+        .await
+        .expect(201);
     (provider, company)
 }
 

@@ -186,7 +186,7 @@ async fn accounts(committer: &Committer, after: String, page: &mut BackupPage) -
     memory::ensure(3 * PAGE_BYTES).await?;
     let header = committer.reader.header(ACCOUNTS).await?.unwrap_or_default();
     if after.is_empty() && header.accounts.has_users {
-        write(page, &BackupLine::HasUsers);
+        write(page, &BackupLine::HasUsers {});
     }
     let scan = Scan::new(ACCOUNTS, Section::Accounts, 1024).within_bytes(PAGE_BYTES / 2);
     let ScanPage { rows, more_after } =

@@ -115,7 +115,7 @@ impl Restorer {
             BackupLine::Account(row) => {
                 accounts::change(committer, None, vec![(row.key(), Some(*row))]).await.map(drop)
             }
-            BackupLine::HasUsers => accounts::close_to_anonymous(committer).await,
+            BackupLine::HasUsers {} => accounts::close_to_anonymous(committer).await,
             BackupLine::Roster(key, incarnation) => {
                 roster::update(
                     committer,
