@@ -28,6 +28,7 @@ tags:
   - {name: uploads, description: "Resumable uploads, as in tus 1.0."}
   - {name: shares, description: "Links that need no account, and shares with colleagues."}
   - {name: accounts, description: "Users and groups, which take `admin` on `/`, and the caller's own account."}
+  - {name: events, description: "Who did what, and the webhooks that tell other systems."}
   - {name: prefixes, description: "The routes of `/{path}` again, below a prefix."}
   - {name: pages, description: What only the pages use.}
   - {name: server, description: The server itself.}
@@ -70,6 +71,7 @@ paths:
         - {name: preview, in: query, schema: *switch, description: "A file's page. A folder redirects to its own."}
         - {name: space, in: query, schema: *switch, description: "A page that shows where a folder's space goes."}
         - {name: timeline, in: query, schema: *switch, description: "A page that shows when things changed below a folder."}
+        - {name: activity, in: query, schema: *switch, description: "A page that shows who changed what below a folder."}
         - {name: charset, in: query, schema: {type: string}, example: windows-1252, description: The encoding in which `preview` reads a text.}
         - {name: source, in: query, schema: *switch, description: "With `preview`, Markdown is left unformatted."}
         - {name: sort, in: query, schema: {enum: [name, -name, size, -size, modified, -modified]}, description: For a folder's page.}
@@ -362,6 +364,7 @@ paths:
                     type: array
                     items:
                       type: object
+                      description: One with an `id` has all the members of an `Event` too.
                       required: [path, tree]
                       properties:
                         path: {type: string, pattern: ^/, description: Look at this path again.}
@@ -685,7 +688,7 @@ paths:
       tags: [accounts]
       summary: Take a users file into the store
       requestBody:
-        content: {application/toml: {}}
+        content: {application/toml: {}, text/plain: {schema: {type: string}}}
       responses:
         "200":
           description: How many were added. What the store had already stays as it was.
@@ -787,6 +790,93 @@ paths:
       summary: Remove a group, with its memberships and what is shared with it
       responses:
         "204": {description: Done.}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/audit:
+    get:
+      operationId: audit
+      tags: [events]
+      summary: Search or export the events
+      description: It takes `admin` on `path`. An empty option is none.
+      parameters:
+        - {name: path, in: query, schema: {type: string, default: /}, description: "Events at or below it, and those of a whole folder above it."}
+        - {name: user, in: query, schema: {type: string}}
+        - {name: op, in: query, schema: {type: string}, example: "delete,purge", description: "One or more, with commas."}
+        - {name: since, in: query, schema: {type: string}, example: 2030-03-05T08:00:00Z, description: The first time or day that counts.}
+        - {name: until, in: query, schema: {type: string}, example: 2030-03-05T09:00:00Z, description: The first that does not.}
+        - {name: order, in: query, schema: {enum: [oldest, newest], default: oldest}}
+        - {name: after, in: query, schema: {type: string}, description: An earlier `next`.}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 1000}}
+        - {name: format, in: query, schema: {enum: [json, jsonl, csv], default: json}, description: "The last two have all events, and take no `limit`."}
+      responses:
+        "200":
+          description: A page may be short or empty and still have a `next`.
+          content:
+            application/json:
+              schema: {type: object, required: [events, next], properties: {events: {type: array, items: {$ref: "#/components/schemas/Event"}}, next: {type: [string, "null"]}}}
+            application/jsonl: {}
+            text/csv: {}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/hooks:
+    get:
+      operationId: listHooks
+      tags: [events]
+      summary: List the webhooks, with their state
+      responses:
+        "200":
+          description: The oldest first.
+          content:
+            application/json:
+              schema: {type: object, required: [hooks], properties: {hooks: {type: array, items: {$ref: "#/components/schemas/Hook"}}}}
+        "4XX": *refused
+        "5XX": *serverError
+    post:
+      operationId: createHook
+      tags: [events]
+      summary: Have a path's events sent to a URL
+      description: 'Hooks take `admin` on `/`. A delivery is a POST of `{"events": [...]}`, signed as Standard Webhooks prescribes.'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [path, url]
+              additionalProperties: false
+              properties:
+                path: {type: string}
+                url: {type: string, description: "HTTP or HTTPS, at a public address or one that `--hook-allow` covers."}
+                ops: {type: [array, "null"], items: {$ref: "#/components/schemas/Op"}, description: "Without it, those of files."}
+      responses:
+        "201": {description: "The hook, with its `secret`, which is never shown again.", content: {application/json: {schema: {$ref: "#/components/schemas/Hook"}}}}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/hooks/{id}:
+    delete:
+      operationId: deleteHook
+      tags: [events]
+      summary: Remove a webhook
+      parameters:
+        - {name: id, in: path, required: true, schema: {type: string, format: uuid}}
+      responses:
+        "204": {description: Done.}
+        "4XX": *refused
+        "5XX": *serverError
+  /-/hooks/{id}/test:
+    post:
+      operationId: testHook
+      tags: [events]
+      summary: Send one event with the op `test`
+      description: If it is delivered, a hook that is disabled or failing goes on at once.
+      parameters:
+        - {name: id, in: path, required: true, schema: {type: string, format: uuid}}
+      responses:
+        "200":
+          description: How it went.
+          content:
+            application/json:
+              schema: {type: object, required: [delivered, error], properties: {delivered: {type: boolean}, error: {type: [string, "null"]}}}
         "4XX": *refused
         "5XX": *serverError
   /-/me:
@@ -1332,6 +1422,43 @@ components:
       type: object
       additionalProperties: {enum: [read, upload, write, admin]}
       examples: [{/shared: write}]
+    Op:
+      enum: [create, update, delete, purge, move, copy, restore, sign_in, sign_in_failure, user_create, user_update, user_delete, users_reload,
+        group_update, group_delete, token_create, token_revoke, share_create, share_update, share_revoke, rules_update, hook_create, hook_delete,
+        rewind, backup, gap, test]
+    Event:
+      type: object
+      required: [id, time, op, path, to, user, token, link, directory, size, etag]
+      properties:
+        id: {type: string, format: uuid, description: Repeats share it.}
+        time: {type: string, format: date-time}
+        op: {$ref: "#/components/schemas/Op"}
+        path: {type: [string, "null"], description: "Null if it has none, or the caller may not read it."}
+        to: {type: [string, "null"], description: A move's or a copy's destination.}
+        user: *optionalText
+        token: {type: [string, "null"], description: The id of the token that was used.}
+        link: {type: [string, "null"], description: The id of the link that was used.}
+        directory: {type: boolean}
+        size: {type: [integer, "null"]}
+        etag: *optionalText
+        details: {type: object}
+    Hook:
+      type: object
+      required: [id, path, url, ops, creator, created, state, failures, last_success, last_failure, last_error, next_attempt]
+      properties:
+        id: {type: string, format: uuid}
+        secret: {type: string}
+        path: {type: string}
+        url: {type: string}
+        ops: {type: array, items: {$ref: "#/components/schemas/Op"}}
+        creator: *optionalText
+        created: {type: string, format: date-time}
+        state: {enum: [ok, failing, disabled]}
+        failures: {type: integer, description: Since the last success.}
+        last_success: *optionalText
+        last_failure: *optionalText
+        last_error: *optionalText
+        next_attempt: *optionalText
     User:
       type: object
       required: [name, source, groups, grants, disabled, has_password, home, subject, provider_groups]

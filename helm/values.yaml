@@ -103,6 +103,10 @@ server:
   # The networks of the Ingress's or Gateway's pods, such as [10.42.0.0/16]. Their X-Forwarded-For
   # then names the client, in the log and to the throttle on passwords.
   trustedProxies: []
+  # How long the audit and the change feed keep an event, such as 90d. Empty for 30d.
+  eventsKeep: ""
+  # The private networks that webhooks may send to, such as the cluster's Services at [10.43.0.0/16].
+  hookAllow: []
   # More flags and variables of `cassdav serve`, such as --keep=30d.
   extraArgs: []
   extraEnv: []
@@ -170,7 +174,8 @@ networkPolicy:
   # Peers that may reach the files, and the metrics. Empty for the pods of this namespace.
   from: []
   metricsFrom: []
-  # Empty leaves outgoing traffic open. Rules must allow DNS, Cassandra and the identity provider.
+  # Empty leaves outgoing traffic open. Rules must allow DNS, Cassandra, the identity provider and the
+  # webhooks' receivers.
   egress: []
 
 # These three apply only with Cassandra.

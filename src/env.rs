@@ -51,6 +51,8 @@ pub(crate) enum Safeguard {
     AllCopies,
     /// A commit says what it changed.
     Announcing,
+    /// A receipt carries its commit's events.
+    Recording,
     /// A process pushes the reports that its own commits have changed.
     Pushing,
     /// A sweeper pushes a directory's report before it drops the directory's job.

@@ -52,6 +52,7 @@ mod format;
 mod http;
 mod memory;
 mod metrics;
+mod networks;
 mod outbound;
 mod pem;
 #[cfg(test)]
@@ -60,6 +61,7 @@ mod store;
 #[cfg(test)]
 mod testing;
 mod tools;
+mod webhooks;
 
 pub use self::{
     api::{

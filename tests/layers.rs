@@ -9,7 +9,7 @@ use std::{
 use syn::{Item, UseTree, Visibility, visit::Visit};
 
 /// What every module may use.
-const GROUND: &str = "api cache env memory metrics outbound pem";
+const GROUND: &str = "api cache env memory metrics networks outbound pem";
 
 /// What else each may use, beside what lies inside it. The longest name that fits a module counts.
 const LAYERS: &[(&str, &str)] = &[
@@ -29,7 +29,8 @@ const LAYERS: &[(&str, &str)] = &[
     ("http::webdav", "http::common auth"),
     ("http::webhdfs", "http::common auth"),
     ("http::common", "auth"),
-    ("auth", ""),
+    ("auth", "webhooks"),
+    ("webhooks", ""),
     ("engine", "format store"),
     ("format", "store"),
     ("store", ""),

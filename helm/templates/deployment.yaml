@@ -89,6 +89,12 @@ spec:
             - --tls-cert=/etc/cassdav/tls/tls.crt
             - --tls-key=/etc/cassdav/tls/tls.key
             {{- end }}
+            {{- with $server.eventsKeep }}
+            - {{ print "--events-keep=" . | quote }}
+            {{- end }}
+            {{- range $server.hookAllow }}
+            - {{ print "--hook-allow=" . | quote }}
+            {{- end }}
             {{- range $server.trustedProxies }}
             - {{ print "--trusted-proxy=" . | quote }}
             {{- end }}

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Path, Recipient};
+use super::{Hook, Path, Recipient};
 use crate::env::Millis;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,7 @@ pub(crate) enum AccountRow {
         created: Millis,
     },
     Departure(Departure),
+    Hook(Hook),
 }
 
 impl AccountRow {
@@ -29,6 +30,7 @@ impl AccountRow {
             Self::User(user) => format!("user/{}", user.name),
             Self::Group(group) => format!("group/{}", group.name),
             Self::Token(token) => Self::token_key(token.id),
+            Self::Hook(hook) => Hook::key(hook.id),
             Self::Home(home) => format!("home/{}", home.owner.name),
             Self::Received { share, .. } => format!("received/{share}"),
             Self::Departure(Departure { user, .. }) => {

@@ -3,12 +3,12 @@
 use async_trait::async_trait;
 use uuid::Uuid;
 
-use super::{File, Result};
+use super::{Actor, File, Result};
 
 #[async_trait]
 pub(crate) trait Backups: Send + Sync {
     /// Keeps all that stands now, until the backup ends or is silent for too long. Returns its number.
-    async fn begin_backup(&self) -> Result<u64>;
+    async fn begin_backup(&self, actor: Actor) -> Result<u64>;
 
     /// Shows that a backup goes on. It fails with `HistoryExpired` once that has ended.
     async fn renew_backup(&self, backup: u64) -> Result<()>;

@@ -7,6 +7,7 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
 
+use super::Event;
 use crate::{Error, ErrorKind, Path, Result};
 
 pub(crate) const FEED_SHARDS: usize = 4;
@@ -26,6 +27,8 @@ pub(crate) struct ChangesOptions {
     pub since: Option<Cursor>,
     /// How long to wait for a first change.
     pub wait: Duration,
+    /// Whether each event is a change of its own, in place of those that it implies.
+    pub with_events: bool,
 }
 
 /// One page of the feed.
@@ -48,6 +51,8 @@ pub(crate) struct ChangedPath {
     pub kind: ChangeKind,
     /// Just after this change.
     pub cursor: Cursor,
+    /// `path` is one of its ends.
+    pub event: Option<Box<Event>>,
 }
 
 /// It is stored, so its names are part of the store's format.

@@ -30,6 +30,8 @@ pub struct Conditions {
 pub(crate) struct Actor {
     /// What the history records as the author of a change.
     pub name: Option<String>,
+    /// The id of the token that they came by.
+    pub token: Option<uuid::Uuid>,
     /// For a purge, where the past may be erased. For a rewind, from where entries may be moved back.
     pub scope: Scope,
     /// Of new entries.

@@ -45,3 +45,7 @@ pub(crate) const MAX_SHARE_PATH_BYTES: usize = 2048;
 pub(crate) const MIN_UNIX_SECONDS: i64 = -11_644_473_600;
 /// The end of the year 9999, past which no date format of HTTP or RFC 3339 goes.
 pub(crate) const MAX_UNIX_SECONDS: u64 = 253_402_300_799;
+
+pub(crate) const EVENTS_KEEP: RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_secs(101 * 365 * 24 * 3600);
+pub(crate) const MAX_HOOKS: usize = 64;

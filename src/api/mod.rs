@@ -9,7 +9,9 @@ mod changes;
 mod conditions;
 mod entry;
 mod error_kind;
+mod events;
 mod file;
+mod hooks;
 pub(crate) mod limits;
 mod locks;
 pub(crate) mod media;
@@ -40,6 +42,10 @@ pub(crate) use self::{
     },
     conditions::{Actor, Scope, StateList, StateTerm, StateToken, Validator},
     entry::{LegacyChecksums, Lock, Property, PropertyName},
+    events::{
+        Audit, Event, EventDocument, EventFilter, EventPage, EventQuery, Op, event_id, time_in,
+    },
+    hooks::{EventRun, Hook, HookState},
     locks::{LockFilter, LockOptions, Locks},
     outline::{Excerpt, Facts, Outline, OutlineBuilder},
     path::Name,

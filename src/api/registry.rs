@@ -2,13 +2,16 @@
 //!
 //! Keys and ids are opaque to the file system. The JSON of these types is part of the store's format.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{AccountChanges, AccountUpdate, Person, Service};
+use super::{
+    AccountChanges, AccountUpdate, Actor, Cursor, Event, EventFilter, EventRun, HookState, Person,
+    Service,
+};
 use crate::{Result, env::Millis};
 
 /// The whole file system, with no caller's rights applied. Only `auth` holds one.
@@ -30,7 +33,12 @@ pub(crate) trait Registry: Service {
     async fn accounts(&self, known: Option<u64>) -> Result<Option<AccountChanges>>;
 
     /// All or nothing. `false` if the accounts are no longer at `generation`.
-    async fn change_accounts(&self, generation: u64, updates: Vec<AccountUpdate>) -> Result<bool>;
+    async fn change_accounts(
+        &self,
+        generation: u64,
+        updates: Vec<AccountUpdate>,
+        events: Vec<Event>,
+    ) -> Result<bool>;
 
     async fn note_token_use(&self, tokens: Vec<Uuid>) -> Result<()>;
 
@@ -38,7 +46,27 @@ pub(crate) trait Registry: Service {
     async fn token_use(&self, tokens: &[Uuid]) -> Result<Vec<Option<Millis>>>;
 
     /// Makes another user a share's creator. `to` has their incarnation.
-    async fn reassign_share(&self, id: Uuid, to: Person) -> Result<()>;
+    async fn reassign_share(&self, id: Uuid, to: Person, actor: Actor) -> Result<()>;
+
+    /// For what no commit stands behind, such as a sign-in. A crash may lose the last moment's.
+    fn note_event(&self, event: Event);
+
+    /// The end of the feed, after all that this process has committed.
+    async fn end_of_events(&self) -> Result<Cursor>;
+
+    /// Some of the events after `since`, or just those up to the `next` of an earlier call.
+    async fn events_after(
+        &self,
+        since: Cursor,
+        until: Option<Cursor>,
+        filter: &EventFilter,
+        wait: Duration,
+    ) -> Result<EventRun>;
+
+    async fn hook_state(&self, hook: Uuid) -> Result<HookState>;
+
+    /// `false` if the state is another by now, or the hook has gone.
+    async fn swap_hook_state(&self, hook: Uuid, from: &HookState, to: &HookState) -> Result<bool>;
 
     /// If its user has too many, the oldest ends.
     async fn open_session(&self, user: Uuid, session: Session) -> Result<()>;

@@ -4,10 +4,10 @@ use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 
 use super::{
-    AppendOptions, Backups, ByteStream, ChangeFeed, Conditions, CreateOptions, DeleteOptions,
-    Entry, ErrorKind, File, FolderRules, ListOptions, Locks, MkdirOptions, OpenOptions, Patch,
-    Path, Result, Shares, SortedListings, Summary, TransferOptions, Undo, Uploads, Version,
-    Written,
+    AppendOptions, Audit, Backups, ByteStream, ChangeFeed, Conditions, CreateOptions,
+    DeleteOptions, Entry, ErrorKind, File, FolderRules, ListOptions, Locks, MkdirOptions,
+    OpenOptions, Patch, Path, Result, Shares, SortedListings, Summary, TransferOptions, Undo,
+    Uploads, Version, Written,
 };
 
 /// Keeps `FileService` ours to implement, so that it can gain methods.
@@ -89,12 +89,22 @@ pub trait FileService: Sealed + Send + Sync {
 
 /// All that a protocol may ask of the file system.
 pub(crate) trait Service:
-    FileService + Backups + ChangeFeed + FolderRules + Locks + Shares + SortedListings + Undo + Uploads
+    FileService
+    + Audit
+    + Backups
+    + ChangeFeed
+    + FolderRules
+    + Locks
+    + Shares
+    + SortedListings
+    + Undo
+    + Uploads
 {
 }
 
 impl<T> Service for T where
     T: FileService
+        + Audit
         + Backups
         + ChangeFeed
         + FolderRules

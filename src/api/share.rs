@@ -4,13 +4,14 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::Actor;
 use crate::{Path, Result};
 
 /// The stored share links.
 #[async_trait]
 pub(crate) trait Shares: Send + Sync {
     /// Stores a link, bound to the entry that has its path now.
-    async fn create_share(&self, share: Share) -> Result<Share>;
+    async fn create_share(&self, share: Share, actor: Actor) -> Result<Share>;
 
     /// A link, unless it has expired or was revoked.
     async fn share(&self, id: Uuid) -> Result<Option<Share>>;
@@ -22,7 +23,7 @@ pub(crate) trait Shares: Send + Sync {
     async fn share_fault(&self, share: &Share) -> Result<Option<ShareFault>>;
 
     /// Ends a link.
-    async fn revoke_share(&self, id: Uuid) -> Result<()>;
+    async fn revoke_share(&self, id: Uuid, actor: Actor) -> Result<()>;
 }
 
 /// A link to a file or a folder, or a share of one with colleagues. Its JSON is part of the store's format.

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    api::{AccountRow, Recipient, Share, limits::MAX_SHARES_PER_RECIPIENT},
+    api::{AccountRow, Actor, Recipient, Share, limits::MAX_SHARES_PER_RECIPIENT},
     env::Millis,
 };
 
@@ -112,8 +112,8 @@ impl Access {
     }
 
     /// Ends a link, or a share with colleagues.
-    pub(super) async fn revoke_share(&self, id: Uuid) -> Result<()> {
-        self.store()?.revoke_share(id).await?;
+    pub(super) async fn revoke_share(&self, id: Uuid, actor: Actor) -> Result<()> {
+        self.store()?.revoke_share(id, actor).await?;
         self.forget_share(id, Millis::MAX).await
     }
 

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Conditions, ErrorKind, Path, Result,
-    api::{AccountRow, AccountUpdate, Departure, Home, Lock, Person, Recipient},
+    api::{AccountRow, AccountUpdate, Actor, Departure, Home, Lock, Person, Recipient},
     env::Millis,
 };
 
@@ -82,7 +82,7 @@ impl Access {
             }
         }
         for id in ended {
-            self.revoke_share(id).await?;
+            self.revoke_share(id, Actor::default()).await?;
         }
         Ok(())
     }
@@ -104,6 +104,10 @@ impl Access {
             let tokens = rules.stored.tokens().filter(|token| token.expires.is_some_and(is_stale));
             tokens.map(remove_token).collect::<Vec<_>>()
         };
-        if stale(&rules).is_empty() { Ok(()) } else { self.edit_in_parts(stale).await }
+        if stale(&rules).is_empty() {
+            Ok(())
+        } else {
+            self.edit_in_parts(&Actor::default(), stale).await
+        }
     }
 }

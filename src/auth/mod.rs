@@ -4,6 +4,7 @@
 //! credentials into a [`Principal`]. [`authorize`] gives that principal its view of the file system,
 //! and [`Accounts`] its view of the users.
 
+mod account_events;
 mod accounts;
 mod admission;
 mod authorized;
@@ -22,6 +23,7 @@ mod roster;
 mod rules;
 mod secrets;
 mod sign_in;
+mod sign_in_log;
 mod signed;
 mod sources;
 mod stored;
@@ -35,7 +37,7 @@ use parking_lot::RwLock;
 use tokio::time::Instant;
 
 pub(crate) use self::{
-    accounts::{Accounts, GroupView, SessionView, TokenRequest, UserChange, UserView},
+    accounts::{Accounts, GroupView, NewHook, SessionView, TokenRequest, UserChange, UserView},
     authorized::authorize,
     caller::{Caller, name_in},
     grants::{GrantTable, Rights, grant_list, grant_path, grant_table},
@@ -50,9 +52,13 @@ pub(crate) use self::{
 };
 use self::{
     colleagues::Located, homes::Homes, listed::Listed, oidc::Oidc, refresh::Turns, rules::Rules,
-    throttle::Throttle, token_use::TokenUse,
+    sign_in_log::SignInLog, throttle::Throttle, token_use::TokenUse,
 };
-use crate::{Error, Path, Result, api::Registry};
+use crate::{
+    Error, Path, Result,
+    api::{Event, Registry},
+    webhooks::Guard,
+};
 
 /// The rules in force, and what is remembered of attempts to sign in.
 pub(crate) struct Access {
@@ -64,11 +70,13 @@ pub(crate) struct Access {
     throttle: Throttle,
     located: Located,
     token_use: TokenUse,
+    sign_ins: SignInLog,
+    hook_guard: Guard,
     store: OnceLock<Arc<dyn Registry>>,
 }
 
 impl Access {
-    fn new(requires_users: bool, homes: Option<Homes>, oidc: Oidc) -> Arc<Self> {
+    fn new(requires_users: bool, homes: Option<Homes>, oidc: Oidc, hook_guard: Guard) -> Arc<Self> {
         let listed = Arc::new(Listed { is_required: requires_users, ..Listed::default() });
         let rules = Rules::new(listed, Arc::default(), None);
         Arc::new(Self {
@@ -79,6 +87,8 @@ impl Access {
             throttle: Throttle::new(),
             located: Located::new(),
             token_use: TokenUse::new(),
+            sign_ins: SignInLog::new(),
+            hook_guard,
             store: OnceLock::new(),
         })
     }
@@ -106,6 +116,10 @@ impl Access {
         let callers = users.filter(|user| !user.rights(path).include(Rights::ADMIN));
         let callers = callers.chain([&rules.anonymous]);
         callers.map(|caller| (caller.clone(), caller.grants.within(path))).collect()
+    }
+
+    fn note(&self, event: Option<Event>) {
+        self.store.get().zip(event).into_iter().for_each(|(store, event)| store.note_event(event));
     }
 
     fn rules(&self) -> Arc<Rules> {

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::{
-    Access, AuthRequest, Caller,
+    Access, AuthRequest, Caller, Client,
     links::is_bound,
     rules::{Credential, CredentialKind},
     secrets::new_session,
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Result,
-    api::{Session, SessionKey},
+    api::{Actor, Session, SessionKey},
     env::{Millis, millis},
 };
 
@@ -62,7 +62,30 @@ impl Principal {
             address: request.client.address.to_canonical().to_string(),
             agent: String::from_utf8_lossy(request.agent).chars().take(MAX_AGENT_CHARS).collect(),
         };
-        store.open_session(key.user, session).await.map(|()| Some(cookie))
+        store.open_session(key.user, session).await?;
+        self.record_sign_in(request.client, Some(self.since));
+        Ok(Some(cookie))
+    }
+
+    /// Whom an event names.
+    pub(super) fn actor(&self) -> Actor {
+        Actor {
+            name: self.caller.name.clone(),
+            token: self.token().map(|it| it.id),
+            ..Actor::default()
+        }
+    }
+
+    pub(super) fn record_sign_in(&self, client: &Client, session_since: Option<Instant>) {
+        let log = &self.access.sign_ins;
+        let is_news = |it: &&Arc<Credential>| log.is_news(it.id, client, session_since);
+        let Some(credential) = self.credential.as_ref().filter(is_news) else { return };
+        let method = match credential.kind {
+            CredentialKind::Password => "password",
+            CredentialKind::Provider => "provider",
+            CredentialKind::ListedToken | CredentialKind::AppToken => "token",
+        };
+        self.access.note(log.success(&self.actor(), client, method));
     }
 
     /// A token that stands for this caller's credentials within `scope`, if it has any.

@@ -7,8 +7,11 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Access, listed::Listed, rules::Rules, stored::Stored};
-use crate::{Error, Result, api::AccountUpdate};
+use super::{Access, account_events::events, listed::Listed, rules::Rules, stored::Stored};
+use crate::{
+    Error, Result,
+    api::{AccountUpdate, Actor},
+};
 
 /// No request is judged by older rules. A replica that cannot read newer ones refuses.
 pub(super) const MAX_AGE: Duration = Duration::from_millis(1500);
@@ -65,10 +68,19 @@ impl Access {
         self.rules.write().0 = Arc::new(new);
     }
 
-    /// Commits what `change` adds to its list, unless the accounts have changed since it saw them.
-    /// Then it runs again.
+    /// An edit that the server makes by itself.
     pub(super) async fn edit<T>(
         &self,
+        change: impl Fn(&Rules, &mut Vec<AccountUpdate>) -> Result<T>,
+    ) -> Result<T> {
+        self.edit_as(&Actor::default(), change).await
+    }
+
+    /// Commits what `change` adds to its list, unless the accounts have changed since it saw them.
+    /// Then it runs again.
+    pub(super) async fn edit_as<T>(
+        &self,
+        actor: &Actor,
         change: impl Fn(&Rules, &mut Vec<AccountUpdate>) -> Result<T>,
     ) -> Result<T> {
         let _turn = self.turns.editing.lock().await;
@@ -80,7 +92,8 @@ impl Access {
                 return Ok(value);
             }
             let generation = rules.stored.generation.unwrap_or_default();
-            if self.store()?.change_accounts(generation, updates).await? {
+            let events = events(&rules.stored, &updates, actor);
+            if self.store()?.change_accounts(generation, updates, events).await? {
                 // Should this fail, the rules are soon too old to be used.
                 _ = self.latest_rules().await;
                 return Ok(value);
@@ -93,13 +106,14 @@ impl Access {
     /// Commits, a few at a time, what `remaining` gives, until that is nothing.
     pub(super) async fn edit_in_parts(
         &self,
+        actor: &Actor,
         remaining: impl Fn(&Rules) -> Vec<AccountUpdate>,
     ) -> Result<()> {
         let part = |rules: &Rules, updates: &mut Vec<_>| {
             updates.extend(remaining(rules).into_iter().take(ROWS_AT_ONCE));
             Ok(updates.len() == ROWS_AT_ONCE)
         };
-        while self.edit(part).await? {}
+        while self.edit_as(actor, part).await? {}
         Ok(())
     }
 }

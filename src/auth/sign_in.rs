@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::{
-    Access, AuthError, AuthRequest, Caller, Delegation, Password,
+    Access, AuthError, AuthRequest, Caller, Client, Delegation, Password,
     links::{is_bound, no_such_link, visitor_name},
     principal::{Principal, Proof},
     request::Credentials,
@@ -14,7 +14,7 @@ use super::{
     secrets::{secret_id, session_key},
     signed::SignedToken,
 };
-use crate::{Error, Result};
+use crate::{Error, Result, api::Actor};
 
 impl Access {
     /// Wrong credentials are refused even where an anonymous caller would be served.
@@ -28,17 +28,43 @@ impl Access {
             return Ok(self.guest(rules.anonymous.clone(), proof, since));
         };
         let credentials = Credentials::parse(header).ok_or(AuthError::Missing)?;
-        let id = match (self.check(&rules, &credentials, request).await, &credentials) {
+        let outcome = self.accept(&rules, &credentials, request, since).await;
+        match (&outcome, &credentials) {
+            (Ok(principal), _) => principal.record_sign_in(request.client, None),
+            // A name that is nobody's may be a password in the wrong field.
+            (Err(error), Credentials::Basic { name, .. })
+                if rules.stored.user(name).is_some() || rules.listed.names.contains(name) =>
+            {
+                self.record_refusal(Some(name), request.client, error);
+            }
+            (Err(error), _) => self.record_refusal(None, request.client, error),
+        }
+        outcome
+    }
+
+    pub(crate) fn record_refusal(&self, name: Option<&str>, client: &Client, error: &AuthError) {
+        let actor = Actor { name: name.map(str::to_owned), ..Actor::default() };
+        self.note(self.sign_ins.failure(&actor, client, error));
+    }
+
+    async fn accept(
+        self: &Arc<Self>,
+        rules: &Rules,
+        credentials: &Credentials,
+        request: AuthRequest<'_>,
+        since: Instant,
+    ) -> Result<Principal, AuthError> {
+        let id = match (self.check(rules, credentials, request).await, credentials) {
             (Err(AuthError::Wrong), Credentials::Bearer(token)) if self.oidc.could_issue(token) => {
                 return Box::pin(self.accept_access_token(token)).await;
             }
             (Err(refusal @ (AuthError::Wrong | AuthError::Throttled)), _) => {
                 // Another replica may have just made them right.
                 let latest = Box::pin(self.latest_rules()).await?;
-                if !credentials.differ_between(&rules, &latest) {
+                if !credentials.differ_between(rules, &latest) {
                     return Err(refusal);
                 }
-                Box::pin(self.check(&latest, &credentials, request)).await?
+                Box::pin(self.check(&latest, credentials, request)).await?
             }
             (outcome, _) => outcome?,
         };
@@ -131,7 +157,10 @@ impl Access {
         if let Some(Credentials::Basic { password, .. }) =
             request.authorization.and_then(Credentials::parse)
         {
-            return self.throttle.check(request.client, name, (stored, false), &password).await;
+            let checked =
+                self.throttle.check(request.client, name, (stored, false), &password).await;
+            return checked
+                .inspect_err(|error| self.record_refusal(Some(name), request.client, error));
         }
         let session =
             request.link_session.and_then(SignedToken::parse).ok_or(AuthError::Missing)?;

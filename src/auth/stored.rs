@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 use uuid::Uuid;
 
 use crate::api::{
-    AccountChanges, AccountRow, AccountUpdate, AppToken, Departure, Home, Person, Recipient,
+    AccountChanges, AccountRow, AccountUpdate, AppToken, Departure, Home, Hook, Person, Recipient,
     StoredGroup, StoredUser,
 };
 
@@ -84,6 +84,10 @@ impl Stored {
     /// Each share with colleagues, by its id.
     pub fn received(&self) -> impl Iterator<Item = (Uuid, &Recipient)> {
         rows!(self, "received/", AccountRow::Received { share, recipient, .. } => (*share, recipient))
+    }
+
+    pub fn hooks(&self) -> impl Iterator<Item = &Hook> {
+        rows!(self, "hook/", AccountRow::Hook(it) => it)
     }
 
     pub fn departures(&self) -> impl Iterator<Item = &Departure> {

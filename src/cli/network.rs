@@ -13,10 +13,9 @@ use super::parse::{size, timeout};
 use crate::{
     Error, Result,
     auth::Access,
-    http::server::{
-        Limits, Origins, Proxies, Server, Tls, parse_host, parse_network, parse_origin,
-    },
+    http::server::{Limits, Origins, Proxies, Server, Tls, parse_host, parse_origin},
     memory::MemoryPlan,
+    networks::parse_network,
 };
 
 #[derive(clap::Args)]

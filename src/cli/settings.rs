@@ -34,6 +34,9 @@ pub(super) struct SettingsArgs {
         value_parser = RangedU64ValueParser::<usize>::new().range(..=MAX_KEPT_VERSIONS as u64)
     )]
     keep_versions: Option<usize>,
+    /// How long events stay in the audit and the change feed, and wait for a hook's receiver
+    #[arg(long, env = "CASSDAV_EVENTS_KEEP", value_name = "TIME", default_value = "30d", value_parser = at_most("100y"))]
+    events_keep: Duration,
     #[command(flatten)]
     grace: Grace,
     /// Never show a write to one reader and then not to another
@@ -98,6 +101,7 @@ impl SettingsArgs {
         let settings = Settings {
             keep: self.keep,
             keep_versions: self.keep_versions.unwrap_or(Settings::THINNED),
+            events_keep: self.events_keep,
             grace: self.grace.grace,
             serial_reads: self.serial_reads,
             max_file_size: self.max_file_size,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     Error, ErrorKind, Result,
-    api::limits::{MAX_FILE_BYTES, MAX_KEPT_VERSIONS, TRANSFER_MEMORY, UPLOAD_EXPIRY},
+    api::limits::{EVENTS_KEEP, MAX_FILE_BYTES, MAX_KEPT_VERSIONS, TRANSFER_MEMORY, UPLOAD_EXPIRY},
 };
 
 pub(super) const MAX_GRACE: Duration = Duration::from_secs(24 * 3600);
@@ -17,6 +17,8 @@ pub struct Settings {
     pub keep: Duration,
     /// How many earlier versions of one name are kept, 1,000 at most, or [`THINNED`](Self::THINNED).
     pub keep_versions: usize,
+    /// How long new events are kept, and the change feed with them. A second at least.
+    pub events_keep: Duration,
     /// How long unreferenced content stays before it is freed, and a silent upload waits for its
     /// sender. One day at most.
     pub grace: Duration,
@@ -36,6 +38,7 @@ impl Default for Settings {
         Self {
             keep: Duration::from_secs(7 * 24 * 3600),
             keep_versions: Self::THINNED,
+            events_keep: Duration::from_secs(30 * 24 * 3600),
             grace: Duration::from_secs(15 * 60),
             serial_reads: true,
             max_file_size: MAX_FILE_BYTES,
@@ -52,6 +55,8 @@ impl Settings {
     pub(super) fn check(&self) -> Result<()> {
         let refusal = if (MAX_KEPT_VERSIONS + 1..Self::THINNED).contains(&self.keep_versions) {
             format!("at most {MAX_KEPT_VERSIONS} versions of a name can be kept")
+        } else if !EVENTS_KEEP.contains(&self.events_keep) {
+            "events must be kept for a second at least, and a hundred years at most".to_owned()
         } else if self.grace > MAX_GRACE {
             "the grace period may be one day at most".to_owned()
         } else if self.max_file_size > MAX_FILE_BYTES {

@@ -1,24 +1,29 @@
-//! The shards of the change feed. A shard's `Journal` holds batches, each named by the number of
-//! bytes that the shard had taken once it was added.
+//! The shards of the change feed. A shard's `Journal` holds batches, each named by
+//! the offset at which it ends. Older ones lie in segments, which the shard's `Segments` lists by
+//! their ends.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Millis;
+use super::{Millis, is_default};
 use crate::{
     Path,
-    api::{ChangeKind, FEED_SHARDS},
+    api::{ChangeKind, Event, FEED_SHARDS},
 };
 
 pub(crate) fn feed_shard(number: usize) -> Uuid {
     Uuid::from_u128(0x300 + number as u128)
 }
 
-pub(crate) fn is_feed_shard(id: Uuid) -> bool {
-    (0..FEED_SHARDS).map(feed_shard).any(|shard| shard == id)
+/// Whether it is a shard of the feed or a segment, whose `Journal` holds batches and no receipts.
+pub(crate) fn is_of_feed(id: Uuid) -> bool {
+    (0..FEED_SHARDS).map(feed_shard).any(|shard| shard == id) || id.as_u64_pair().0 == SEGMENTS
 }
+
+/// The upper half of each segment's id.
+const SEGMENTS: u64 = 0x300;
 
 /// A feed shard's part of the header.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +33,40 @@ pub(crate) struct FeedHeader {
     pub tag: u64,
     #[serde(rename = "sessions")]
     pub producers: BTreeMap<u64, Producer>,
+    /// The segment that is being filled.
+    #[serde(skip_serializing_if = "is_default")]
+    pub open: Option<Segment>,
+    /// The ends of the last segment that was sealed, and of the last that was dropped.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sealed: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dropped: u64,
+    /// When the oldest sealed segment expires.
+    #[serde(skip_serializing_if = "is_default")]
+    pub next_expiry: Option<Millis>,
+    /// Goes into clients' cursors, and up with each copy of the store, so that no copy takes them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub copies: u64,
+}
+
+/// A run of one shard's batches, which are archived and dropped together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Segment {
+    /// The offset before its first batch.
+    pub start: u64,
+    /// That of its last batch.
+    pub tag: u64,
+    /// Of its earliest event and its latest.
+    pub times: Option<(Millis, Millis)>,
+    /// It is sealed then, however little it holds.
+    pub closes: Millis,
+    pub expires: Millis,
+}
+
+impl Segment {
+    pub fn partition(&self) -> Uuid {
+        Uuid::from_u64_pair(SEGMENTS, self.tag)
+    }
 }
 
 /// A process that numbers its commits and announces them itself. It takes a new id whenever it
@@ -64,10 +103,21 @@ pub(crate) type ChangedName = (String, ChangeKind);
 
 pub(crate) type ChangedFolders = Vec<(Path, Vec<ChangedName>)>;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct FeedBatch {
     /// The tag of the batch before it.
     pub follows: u64,
     pub tag: u64,
     pub folders: ChangedFolders,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub events: Vec<Event>,
+    /// One of format 1 has none, and goes with its segment.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expires: Option<Millis>,
+}
+
+impl FeedBatch {
+    pub fn has_expired(&self, now: Millis) -> bool {
+        self.expires.is_some_and(|expires| expires <= now)
+    }
 }

@@ -32,7 +32,8 @@ fn sections_keep_their_numbers_and_names() {
         concat!(
             r#"[[1,"entries"],[2,"inline"],[3,"history"],[4,"past"],[5,"expiry"],[6,"claims"],"#,
             r#"[7,"journal"],[8,"references"],[9,"work"],[10,"locks"],[11,"shares"],[12,"names"],"#,
-            r#"[13,"roster"],[14,"sessions"],[15,"rules"],[16,"rewinds"],[17,"accounts"]]"#
+            r#"[13,"roster"],[14,"sessions"],[15,"rules"],[16,"rewinds"],[17,"accounts"],"#,
+            r#"[18,"segments"],[19,"hooks"]]"#
         )
     );
 }
@@ -42,6 +43,8 @@ fn partitions_and_rows_keep_their_keys() {
     let id = Uuid::from_u128(0x1234_5677);
     let fixed = [NAMESPACE, ROOT, shard(3), upload_directory(id), feed_shard(2)];
     assert_eq!(fixed.map(|id| id.as_u128()), [1, 2, 0x103, 0x237, 0x302]);
+    let segment = Segment { tag: 5, ..Segment::default() };
+    assert_eq!(segment.partition().as_u64_pair(), (0x300, 5));
     let shards = [LockHint::shard(id), StoredShare::shard(id), UserSessions::shard(id)];
     assert_eq!(shards, [shard(3), shard(7), shard(7)]);
 

@@ -43,7 +43,7 @@ use crate::{Error, ErrorKind, Result};
 /// Decides every change to the shape of the folder tree. The root's entry is its one entry, named "".
 pub(crate) const NAMESPACE: Uuid = Uuid::from_u128(1);
 pub(crate) const ROOT: Uuid = Uuid::from_u128(2);
-/// Holds the users, groups and tokens, so that a change to several is one commit.
+/// Holds the users, groups, tokens and hooks, so that a change to several is one commit.
 pub(crate) const ACCOUNTS: Uuid = Uuid::from_u128(3);
 /// The partitions of the work queue, of share links and of browsers' sessions. The first few also index locks.
 pub(crate) const SHARDS: u8 = 16;
@@ -56,11 +56,6 @@ pub(crate) fn shard(number: u8) -> Uuid {
 /// Whether a partition is among those that a new store has.
 pub(crate) fn is_founding(partition: Uuid) -> bool {
     [NAMESPACE, ROOT, ACCOUNTS].into_iter().chain((0..SHARDS).map(shard)).any(|id| id == partition)
-}
-
-/// These ids are for what holds in one store only, such as positions in a log. No copy takes them.
-pub(crate) fn stays_behind(partition: Uuid) -> bool {
-    (0x300..0x400).contains(&partition.as_u128())
 }
 
 /// An entry's time in milliseconds since the Unix epoch, before which clients may set it.

@@ -18,6 +18,9 @@ pub(crate) struct StoredRewind {
     pub era: u64,
     /// Where its user may write.
     pub scope: Scope,
+    /// The id of the token that its user came by.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<Uuid>,
     pub phase: RewindPhase,
     /// The last name that the phase has begun with, from the rewound folder on.
     pub after: Path,

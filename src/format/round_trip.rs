@@ -13,10 +13,10 @@ use super::*;
 use crate::{
     Digest, Path, Tags, Tree,
     api::{
-        AccountRow, AppToken, ChangeKind, Departure, Grant, Home, Incarnation, LegacyChecksums,
-        Miss, MissReason, Name, Person, Property, PropertyName, ProviderAccount, Recipient, Rewind,
-        RewindState, Scope, Session, Share, ShareAccess, StateList, StateTerm, StateToken,
-        StoredGroup, StoredUser,
+        AccountRow, AppToken, ChangeKind, Cursor, Departure, Event, Grant, Home, Hook, HookState,
+        Incarnation, LegacyChecksums, Miss, MissReason, Name, Op, Person, Position, Property,
+        PropertyName, ProviderAccount, Recipient, Rewind, RewindState, Scope, Session, Share,
+        ShareAccess, StateList, StateTerm, StateToken, StoredGroup, StoredUser,
         limits::{MAX_NAME_BYTES, MAX_REQUEST_PATH_DEPTH},
     },
     store::Section,
@@ -87,7 +87,11 @@ macro_rules! stored {
 
 stored! {
     structs {
-        FeedBatch { follows, tag, folders }
+        FeedBatch { follows, tag, folders, events, expires }
+        Segment { start, tag, times, closes, expires }
+        Event { id, op, path, to, user, token, directory, file, details }
+        Hook { id, path, url, ops, key, creator, created, since }
+        HookState { cursor, pending, lease, failures, next_attempt, last_success, last_error, is_disabled }
         Content { size, sha256, legacy, layout }
         Session { id, credential, expires, address, agent }
         AccountsHeader { generation, recent, has_users }
@@ -108,7 +112,7 @@ stored! {
             backref, files, directories, bytes, inline_bytes, seal, removals, index, vacated_names, append_queue,
             unfinished, rollup, holds, intents, clock, forgotten_until, former_places
         }
-        FeedHeader { tag, producers }
+        FeedHeader { tag, producers, open, sealed, dropped, next_expiry, copies }
         Header {
             row_counts, journal, visit, directory, namespace, record, download_lease, feed,
             signing_key, roster, accounts, sign_outs
@@ -124,7 +128,7 @@ stored! {
         }
         LegacyChecksums { sha1, md5 }
         LockHint { root, expires }
-        Intent { claim_ref, then, copied, disposal }
+        Intent { claim_ref, then, copied, disposal, event }
         NameIndex { 0 }
         Namespace {
             epoch, recent, ahead, dates_known_after, origin, retired, era, pins, past_known_since, restoring
@@ -139,7 +143,7 @@ stored! {
         Backref { parent, name, epoch }
         Property { name, xml }
         PropertyName { namespace, local }
-        Receipt { commit, at, follow_ups, changed, sequence }
+        Receipt { commit, at, follow_ups, changed, events, sequence }
         Reference { content, id }
         Retention { span, versions, author, is_brief }
         RosterHeader { generation, initialized }
@@ -180,7 +184,7 @@ stored! {
         Scope { 0 }
         Miss { path, reason }
         Rewind { id, path, to, began, dry_run, user, state, restored, removed, missing, misses }
-        StoredRewind { rewind, era, scope, phase, after, runner, due, job }
+        StoredRewind { rewind, era, scope, token, phase, after, runner, due, job }
         BackupFile { path, size, sha256, has_legacy_checksums, directory, inode }
     }
     enums {
@@ -200,12 +204,17 @@ stored! {
         ShareAccess { Read, Upload, Write }
         Recipient { User { name, id }, Group { 0 } }
         Grant { Read, Upload, Write, Admin }
-        AccountRow { User { 0 }, Group { 0 }, Token { 0 }, Home { 0 }, Received { share, recipient, created }, Departure { 0 } }
+        AccountRow { User { 0 }, Group { 0 }, Token { 0 }, Home { 0 }, Received { share, recipient, created }, Departure { 0 }, Hook { 0 } }
+        Op {
+            Create, Update, Delete, Purge, Move, Copy, Restore, SignIn, SignInFailure, UserCreate, UserUpdate,
+            UserDelete, UsersReload, GroupUpdate, GroupDelete, TokenCreate, TokenRevoke, ShareCreate, ShareUpdate,
+            ShareRevoke, RulesUpdate, HookCreate, HookDelete, Rewind, Backup, Gap, Test
+        }
         StateToken { ETag { 0 }, LockToken { 0 }, SyncToken { token, current }, ForeignToken }
         Tags { Any, OneOf { 0 } }
         Task {
             Visit { 0 }, Erase { 0 }, Release { 0 }, ExpireHint { 0 }, ExpireShare { 0 },
-            ExpireSessions { 0 }, ApplyRules { 0 }, ReleaseDirectory { 0 }, Rewind { 0 }
+            ExpireSessions { 0 }, ApplyRules { 0 }, ReleaseDirectory { 0 }, Rewind { 0 }, Record { 0 }
         }
         LivesOn { Moved { 0 }, Amended, Restored }
         RewindPhase { MoveBack, Remove, Restore }
@@ -263,6 +272,9 @@ arbitrary! {
     char = |rng| [rng.char(..), AWKWARD[rng.usize(..AWKWARD.len())]][rng.usize(..2)];
     String = |rng| several::<char, _>(rng);
     Path = |rng| path(rng);
+    Cursor = |rng| Cursor(std::array::from_fn(|_| Position { offset: any(rng), tag: any(rng), skip: rng.u16(..) }));
+    serde_json::Map<String, serde_json::Value> =
+        |rng| several::<(String, String), Vec<_>>(rng).into_iter().map(|(name, text)| (name, text.into())).collect();
     Option<T> [T: Arbitrary] = |rng| rng.bool().then(|| any(rng));
     Box<T> [T: Arbitrary] = |rng| Box::new(any(rng));
     Vec<T> [T: Arbitrary] = |rng| several::<T, _>(rng);

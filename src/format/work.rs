@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Path,
-    api::{Scope, Share},
+    api::{Event, Scope, Share},
     store::{Key, Section},
 };
 
@@ -78,6 +78,8 @@ pub(crate) struct Receipt {
     /// In the change feed before the row is trimmed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub changed: Vec<ChangedName>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub events: Vec<Event>,
     /// Tells whether its producer has seen to that.
     #[serde(rename = "stamp", default, skip_serializing_if = "is_default")]
     pub sequence: Option<Sequence>,
@@ -171,6 +173,8 @@ pub(crate) enum Task {
     ReleaseDirectory(Uuid),
     /// Carries on with this rewind if its replica is silent, or drops it some time after its end.
     Rewind(Uuid),
+    /// Records the event of a change to a shard, whose commits have no receipts.
+    Record(Box<Event>),
 }
 
 /// A row of a shard's `Locks`: there may be a lock at `root`. It is written before the lock is.

@@ -51,10 +51,12 @@ pub(crate) enum Section {
     Rules = 15,
     Rewinds = 16,
     Accounts = 17,
+    Segments = 18,
+    Hooks = 19,
 }
 
 impl Section {
-    pub(crate) const ALL: [Self; 17] = [
+    pub(crate) const ALL: [Self; 19] = [
         Self::Entries,
         Self::Inline,
         Self::History,
@@ -72,6 +74,8 @@ impl Section {
         Self::Rules,
         Self::Rewinds,
         Self::Accounts,
+        Self::Segments,
+        Self::Hooks,
     ];
 
     pub(crate) fn key(self, name: impl Into<String>) -> Key {

@@ -12,6 +12,7 @@ mod browser;
 mod changes;
 mod deployment;
 mod durability;
+mod events;
 mod folders;
 mod history;
 mod manual;
@@ -31,6 +32,7 @@ fn main() -> std::process::ExitCode {
         changes::cases(),
         deployment::cases(),
         durability::cases(),
+        events::cases(),
         folders::cases(),
         history::cases(),
         manual::cases(),

@@ -1,4 +1,7 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { json, text } from "node:stream/consumers";
 
 import { PASSWORD, PHONE, WITH_USERS, audit, journey, press, sees, signIn } from "./stage.js";
 
@@ -53,4 +56,39 @@ journey("an administrator adds a person, who looks after their own account, and 
   }
   await press(page, "Break the lock on /report");
   await sees(page, "Nothing is locked");
+});
+
+journey("an administrator finds who deleted a file, exports that, and adds a webhook", [...WITH_USERS, "--hook-allow", "127.0.0.1"], async ({ server, open }) => {
+  const received = [];
+  const receiver = createServer(async (request, response) => {
+    received.push(...(await json(request)).events.map(({ op }) => op));
+    response.end();
+  });
+  await once(receiver.listen(0, "127.0.0.1").unref(), "listening");
+  await server.call("PUT", "<b>plan", { body: "x" });
+  await server.call("DELETE", "<b>plan");
+
+  const page = await open(server.url, PHONE);
+  await signIn(page, "root");
+  await page.locator('a[href$="?activity"]').click();
+  await sees(page, /root deleted\s+\/<b>plan/);
+  await audit(page);
+  await press(page, "Search the audit", "link");
+  await page.getByLabel("Kind").selectOption("delete");
+  await Promise.all([page.waitForEvent("load"), press(page, "Filter")]);
+  assert.equal(await page.getByRole("main").getByRole("listitem").count(), 1);
+  await audit(page);
+  const [download] = await Promise.all([page.waitForEvent("download"), press(page, "CSV", "link")]);
+  assert.match(await text(await download.createReadStream()), /\r\n"[^"]+","delete","root","\/<b>plan",[^\n]+\n$/);
+
+  await press(page, "Webhooks", "link");
+  await page.getByLabel("The receiver’s URL").fill(`http://127.0.0.1:${receiver.address().port}/`);
+  await press(page, "Add webhook");
+  await sees(page, /whsec_/);
+  await audit(page);
+  await press(page, "Send a test");
+  await sees(page, "The test was delivered.");
+  assert.deepEqual(received, ["test"]);
+  await press(page, "Delete");
+  await sees(page, "There are none.");
 });

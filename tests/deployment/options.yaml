@@ -13,6 +13,8 @@ server:
   tlsSecret: certificate
   drainSeconds: 0
   trustedProxies: [10.42.0.0/16, "fd00::/8"]
+  eventsKeep: 90d
+  hookAllow: [10.43.0.0/16]
   extraArgs: [--keep=30d]
   extraEnv: [{name: CASSDAV_KEEP_VERSIONS, value: "3"}]
 service: {type: LoadBalancer}

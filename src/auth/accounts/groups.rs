@@ -81,11 +81,11 @@ impl Accounts<'_> {
         }
         let shares: Vec<_> = rules.stored.received().filter(|(_, it)| **it == recipient).collect();
         for (share, _) in shares {
-            self.access.revoke_share(share).await?;
+            self.access.revoke_share(share, self.principal.actor()).await?;
         }
         let members =
             |rules: &Rules| rules.stored.users().filter_map(|it| without_group(it, name)).collect();
-        self.access.edit_in_parts(members).await
+        self.access.edit_in_parts(&self.principal.actor(), members).await
     }
 }
 

@@ -70,7 +70,7 @@ impl Accounts<'_> {
             // The first part may have closed the server to this very caller.
             let is_first = rest.len() == users.len();
             let (taken, skipped) =
-                if is_first { self.administer(add).await? } else { self.access.edit(add).await? };
+                if is_first { self.administer(add).await? } else { self.edit(add).await? };
             imported.users += taken - skipped.len();
             imported.skipped.extend(skipped);
             rest = &rest[taken..];

@@ -1,6 +1,7 @@
-//! The users, groups, tokens and sessions, as one caller may see and change them.
+//! The users, groups, tokens, sessions and hooks, as one caller may see and change them.
 
 mod groups;
+mod hooks;
 mod import;
 mod own;
 mod tokens;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 pub(crate) use self::{
     groups::GroupView,
+    hooks::NewHook,
     own::SessionView,
     tokens::TokenRequest,
     users::{UserChange, UserView},
@@ -29,12 +31,19 @@ impl<'a> Accounts<'a> {
 
     /// The rules with every acknowledged change, if the caller may see them all.
     async fn rules_for_administrator(&self) -> Result<Arc<Rules>> {
-        let denied = || denied("managing users and groups takes the admin grant on /");
+        let denied = || denied("managing users, groups and hooks takes the admin grant on /");
         self.principal.caller.is_administrator().then_some(()).ok_or_else(denied)?;
         let rules = self.access.latest_rules().await?;
         // Its request may have been on its way for long.
         self.principal.current().await?.filter(|it| it.is_administrator()).ok_or_else(denied)?;
         Ok(rules)
+    }
+
+    async fn edit<T>(
+        &self,
+        change: impl Fn(&Rules, &mut Vec<AccountUpdate>) -> Result<T>,
+    ) -> Result<T> {
+        self.access.edit_as(&self.principal.actor(), change).await
     }
 
     /// An administrator's edit. It is refused if it would leave the server with none.
@@ -43,7 +52,7 @@ impl<'a> Accounts<'a> {
         change: impl Fn(&Rules, &mut Vec<AccountUpdate>) -> Result<T>,
     ) -> Result<T> {
         self.rules_for_administrator().await?;
-        let edited = self.access.edit(|rules, updates| {
+        let edited = self.edit(|rules, updates| {
             if rules.has_users() && self.principal.caller.user().is_none() {
                 return Err(denied("the server has users now"));
             }

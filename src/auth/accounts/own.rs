@@ -49,7 +49,7 @@ impl Accounts<'_> {
             Err(_) => return Err(denied("the old password is wrong")),
         }
         let password = Some(Password::hash(new).await?.as_str().to_owned());
-        let changed = self.access.edit(|rules, updates| {
+        let changed = self.edit(|rules, updates| {
             let (user, present) = own_password(rules, name)?;
             if present != before || user.incarnation != self.principal.caller.incarnation {
                 return Err(conflict("the password has just been changed"));

@@ -66,7 +66,7 @@ impl Accounts<'_> {
             last_used: None,
         };
         let key = sign(store.signing_key().await?, &[b"s3", &stored.sha256]);
-        let made = self.access.edit(|rules, updates| {
+        let made = self.edit(|rules, updates| {
             if !rules.credentials.contains_key(&credential.id) {
                 return Err(denied("these credentials have just been revoked"));
             }
@@ -90,7 +90,7 @@ impl Accounts<'_> {
     /// Those that it has made go with it.
     pub(crate) async fn revoke_token(&self, id: &str) -> Result<()> {
         self.credential()?;
-        let revoked = self.access.edit(|rules, updates| {
+        let revoked = self.edit(|rules, updates| {
             let tokens = self.visible_tokens(rules);
             let token = tokens.iter().find(|it| Uuid::try_parse(id) == Ok(it.id));
             let first = token.ok_or_else(|| missing("token", id))?.id;

@@ -155,7 +155,9 @@ impl Accounts<'_> {
             .await?;
         for share in store.shares().await? {
             if share.creator.as_ref() == Some(&user.name) && share.incarnation == user.incarnation {
-                store.reassign_share(share.id, successor.caller.incarnate()).await?;
+                store
+                    .reassign_share(share.id, successor.caller.incarnate(), self.principal.actor())
+                    .await?;
             }
         }
         Ok(())

@@ -64,14 +64,13 @@ impl Authorized {
         let caller = &self.principal.caller;
         conditions.user = caller.identity.clone();
         conditions.actor = Actor {
-            name: caller.name.clone(),
             owner: caller.link.as_ref().map_or(&caller.name, |link| &link.share.creator).clone(),
             group: caller.groups.first().cloned(),
             makes_parents_from: match &caller.link {
                 Some(link) => link.root.depth() + 1,
                 None => caller.grants.highest_depth(path, Rights::UPLOAD).unwrap_or(usize::MAX),
             },
-            ..Actor::default()
+            ..self.principal.actor()
         };
         // A list about what the caller cannot see is judged as if nothing were there.
         for list in &mut conditions.lists {

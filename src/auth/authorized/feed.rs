@@ -3,7 +3,10 @@
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::Authorized;
+use super::{
+    Authorized,
+    audit::{hide_ends, may_know},
+};
 use crate::{
     Error, ErrorKind, Path, Result,
     api::{ChangeFeed, ChangeKind, ChangedPath, Changes, ChangesOptions},
@@ -26,14 +29,23 @@ impl ChangeFeed for Authorized {
             let caller = self.principal.current_if_bound().await?;
             let caller = caller.filter(|caller| caller.reaches(path)).ok_or_else(ended)?;
             let any = !page.changes.is_empty();
-            page.changes.retain(|change| is_visible(change, &caller));
+            page.changes.retain_mut(|change| is_visible(change, &caller) && show(change, &caller));
             let wait = deadline.saturating_duration_since(Instant::now());
             if !any || !page.changes.is_empty() || wait.is_zero() {
                 return Ok(page);
             }
-            options = ChangesOptions { since: Some(page.next), wait };
+            options = ChangesOptions { since: Some(page.next), wait, ..options };
         }
     }
+}
+
+/// `false` for an event from before the caller had the path.
+fn show(ChangedPath { path, event, .. }: &mut ChangedPath, caller: &Caller) -> bool {
+    event.take_if(|_| !caller.rights(path).include(Rights::READ));
+    event.as_mut().is_none_or(|event| {
+        hide_ends(event, caller);
+        may_know(event, path, caller)
+    })
 }
 
 /// Of the folders on the way down to a grant, it shows what a listing would.

@@ -1,5 +1,6 @@
 //! The one place where rights are enforced. Protocols get no other `Service`.
 
+mod audit;
 mod checks;
 mod feed;
 mod recheck;

@@ -6,14 +6,14 @@ use uuid::Uuid;
 use super::Authorized;
 use crate::{
     Error, ErrorKind, Result,
-    api::{Recipient, Share, ShareAccess, ShareFault, Shares},
+    api::{Actor, Recipient, Share, ShareAccess, ShareFault, Shares},
     auth::Rights,
     env::Millis,
 };
 
 #[async_trait]
 impl Shares for Authorized {
-    async fn create_share(&self, mut share: Share) -> Result<Share> {
+    async fn create_share(&self, mut share: Share, _: Actor) -> Result<Share> {
         let (caller, access) = (&self.principal.caller, &self.principal.access);
         let (id, rights) = (share.id, Rights::of_share(&share));
         self.require_user()?;
@@ -28,7 +28,7 @@ impl Shares for Authorized {
         if let Some(named) = &share.recipient {
             share.recipient = Some(access.announce_share(id, named).await?);
         }
-        let created = self.files.create_share(share).await;
+        let created = self.files.create_share(share, self.principal.actor()).await;
         if created.as_ref().is_err_and(|error| error.kind() != ErrorKind::Unavailable) {
             _ = access.forget_share(id, Millis::MAX).await;
         }
@@ -54,7 +54,7 @@ impl Shares for Authorized {
     }
 
     /// A user may also give back what was shared with them alone.
-    async fn revoke_share(&self, id: Uuid) -> Result<()> {
+    async fn revoke_share(&self, id: Uuid, _: Actor) -> Result<()> {
         let missing = || Error::new(ErrorKind::NotFound, format!("you have no link {id}"));
         self.require_user()?;
         let may_end = |share: &Share| {
@@ -62,7 +62,7 @@ impl Shares for Authorized {
             self.manages(share) || is_personal && self.has_received(share)
         };
         self.files.share(id).await?.filter(may_end).ok_or_else(missing)?;
-        self.principal.access.revoke_share(id).await
+        self.principal.access.revoke_share(id, self.principal.actor()).await
     }
 }
 

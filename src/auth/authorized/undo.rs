@@ -11,7 +11,7 @@ use crate::{
     Conditions, Entry, Error, ErrorKind, File, ListOptions, Listing, OpenOptions, Path, Result,
     Tags, Version, Written,
     api::{
-        BackupPage, Backups, Rewind, RewindOptions, Timeline, Undo,
+        Actor, BackupPage, Backups, Rewind, RewindOptions, Timeline, Undo,
         time::{from_unix_millis, rfc3339},
     },
     auth::Rights,
@@ -162,9 +162,9 @@ impl Undo for Authorized {
 
 #[async_trait]
 impl Backups for Authorized {
-    async fn begin_backup(&self) -> Result<u64> {
+    async fn begin_backup(&self, _: Actor) -> Result<u64> {
         self.require_all()?;
-        self.files.begin_backup().await
+        self.files.begin_backup(self.principal.actor()).await
     }
 
     async fn renew_backup(&self, backup: u64) -> Result<()> {

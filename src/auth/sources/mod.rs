@@ -2,10 +2,10 @@
 
 mod watched;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use bytesize::ByteSize;
-use futures_util::future::join4;
+use futures_util::future::join5;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -14,7 +14,14 @@ use super::{
     ANONYMOUS, Access, Password, grant_path, homes::Homes, listed::Listed, oidc::OidcArgs,
     password_line, roster::RosterSync, users::UserList,
 };
-use crate::{Error, ErrorKind, Path, api::Registry, metrics::METRICS};
+use crate::{
+    Error, ErrorKind, Path,
+    api::Registry,
+    api::{Event, Op},
+    metrics::METRICS,
+    networks::parse_network,
+    webhooks::{Guard, deliver_forever},
+};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const TIDY_INTERVAL: Duration = Duration::from_secs(2);
@@ -44,6 +51,10 @@ pub(crate) struct UserArgs {
     /// The quota that a new home gets
     #[arg(long, env = "CASSDAV_HOME_QUOTA", value_name = "SIZE", requires = "homes")]
     home_quota: Option<ByteSize>,
+    /// Let hooks send to this private or loopback network; repeat it, or separate them by commas
+    #[arg(long, env = "CASSDAV_HOOK_ALLOW", value_name = "CIDR", value_delimiter = ',')]
+    #[arg(value_parser = parse_network, help_heading = "Webhooks")]
+    hook_allow: Vec<ipnet::IpNet>,
     #[command(flatten)]
     oidc: OidcArgs,
 }
@@ -63,12 +74,18 @@ impl UserArgs {
             admin_password_file,
             homes,
             home_quota,
+            hook_allow,
             oidc,
         } = self;
         let has_admin = admin_password.is_some() || admin_password_file.is_some();
         let (homes, oidc) =
             (homes.map(|it| Homes::new(it, home_quota.map(|size| size.0))), oidc.load()?);
-        let access = Access::new(users.is_some() || has_admin || oidc.has_provider(), homes, oidc);
+        let access = Access::new(
+            users.is_some() || has_admin || oidc.has_provider(),
+            homes,
+            oidc,
+            Guard::allowing(hook_allow),
+        );
         let mut sources = Vec::new();
         if let Some(file) = users {
             let kind = SourceKind::Users {
@@ -190,10 +207,14 @@ impl UserWatcher {
                     self.poll(&*store, false).await;
                 }
             };
-            join4(
+            join5(
+                deliver_hooks(&access, &store),
                 watch_files,
                 repeat(POLL_INTERVAL, || access.latest_rules()),
-                repeat(POLL_INTERVAL, || access.token_use.record(&*store)),
+                repeat(POLL_INTERVAL, || {
+                    access.sign_ins.close_windows().for_each(|event| store.note_event(event));
+                    access.token_use.record(&*store)
+                }),
                 repeat(TIDY_INTERVAL, || access.tidy()),
             )
             .await;
@@ -240,7 +261,27 @@ impl UserWatcher {
         *has_reloaded |= is_new;
         if roster.is_synced() && std::mem::take(has_reloaded) {
             tracing::info!("reloaded the users");
+            store.note_event(
+                Event::new(Op::UsersReload, &<_>::default()).with("users", accounts.len()),
+            );
         }
+    }
+}
+
+/// Keeps a task running for each hook.
+async fn deliver_hooks(access: &Access, store: &Arc<dyn Registry>) {
+    let mut running = HashMap::new();
+    loop {
+        let (rules, mut before) = (access.rules(), std::mem::take(&mut running));
+        for hook in rules.stored.hooks() {
+            let start = || {
+                let task = deliver_forever(store.clone(), hook.clone(), access.hook_guard.clone());
+                AbortOnDropHandle::new(tokio::spawn(task))
+            };
+            running.insert(hook.id, before.remove(&hook.id).unwrap_or_else(start));
+        }
+        drop((rules, before));
+        sleep(POLL_INTERVAL / 4).await;
     }
 }
 

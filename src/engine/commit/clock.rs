@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use uuid::Uuid;
+
 use crate::{
-    env::Millis,
+    api::event_id,
+    env::{Env, Millis},
     format::{Namespace, Stamp},
 };
 
@@ -16,6 +19,8 @@ const MAX_LEAD: Millis = 3_600_000;
 pub(crate) struct Clock {
     latest: Mutex<Stamp>,
     pins: Mutex<Arc<KnownPins>>,
+    /// The time of the last event, and how many came before it in that millisecond.
+    last_event: Mutex<(Millis, u16)>,
 }
 
 /// The namespace's pins, as they were last read.
@@ -47,6 +52,14 @@ impl Clock {
         let mut latest = self.latest.lock();
         *latest = sane(*latest).join(sane(seen)).join(Stamp { time: now, era: 0 });
         *latest
+    }
+
+    /// Ids sort in the order in which this process made them.
+    pub fn event_id(&self, env: &dyn Env) -> Uuid {
+        let time = self.after(Stamp::default(), env.now()).time;
+        let mut last = self.last_event.lock();
+        *last = (time, if last.0 == time { last.1.saturating_add(1) } else { 0 });
+        event_id(time, last.1, env.number())
     }
 
     pub fn note_namespace(&self, Namespace { era, pins, .. }: &Namespace) {

@@ -8,12 +8,12 @@ use uuid::Uuid;
 
 use super::{
     abort::Abort,
-    clock::KnownPins,
+    clock::{Clock, KnownPins},
     outbox::{DirChanges, PathHint},
 };
 use crate::{
     Result,
-    api::{ChangeKind, Scope},
+    api::{ChangeKind, Event, Scope},
     env::{Env, Millis, Safeguard},
     format::{FollowUp, Header, Stamp, decode, encode},
     store::{Key, Row},
@@ -59,6 +59,7 @@ pub(crate) struct Draft<'a> {
     /// When the history has the change happen.
     pub stamp: Stamp,
     pub env: &'a dyn Env,
+    clock: &'a Clock,
     group: &'a mut Group,
     writes: BTreeMap<Key, Option<Row>>,
     needs: Needs,
@@ -66,13 +67,14 @@ pub(crate) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(group: &'a mut Group, env: &'a dyn Env) -> Self {
+    pub(super) fn new(group: &'a mut Group, env: &'a dyn Env, clock: &'a Clock) -> Self {
         Self {
             header: group.header.clone(),
             partition: group.partition,
             now: group.now,
             stamp: group.stamp,
             env,
+            clock,
             group,
             writes: BTreeMap::new(),
             needs: Needs { receipt: true, fsync: true, ..Needs::default() },
@@ -155,6 +157,21 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// Has the commit carry an event, if it changes anything. A shard's cannot.
+    pub fn record(&mut self, event: Event) {
+        let event = self.identify(event);
+        self.needs.changes.events.push(event);
+    }
+
+    /// Gives an event its id and time, unless it has them.
+    pub fn identify(&self, event: Event) -> Event {
+        if event.id.is_nil() { Event { id: self.clock.event_id(self.env), ..event } } else { event }
+    }
+
+    pub fn has_writes(&self) -> bool {
+        !self.writes.is_empty()
+    }
+
     /// Whether the writer knows that no path leads to the directory.
     pub fn is_detached(&self) -> bool {
         self.needs.changes.hint.as_ref().is_some_and(|hint| hint.is_detached())
@@ -197,7 +214,8 @@ impl<'a> Draft<'a> {
         group.needs.receipt |= needs.receipt || !needs.follow_ups.is_empty();
         group.needs.fsync |= needs.fsync;
         group.needs.follow_ups.extend(needs.follow_ups);
-        if needs.receipt && !needs.changes.names.is_empty() {
+        if needs.receipt && !needs.changes.is_empty() {
+            group.bytes += needs.changes.events.iter().map(Event::weight).sum::<usize>();
             group.needs.changes.add(needs.changes);
         }
         if let Some(time) = needs.visit_by {

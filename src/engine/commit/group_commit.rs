@@ -161,7 +161,7 @@ impl GroupCommit {
             if group.writes.len() >= MAX_ROWS || group.bytes >= MAX_BYTES {
                 break;
             }
-            let mut draft = Draft::new(group, &*self.committer.env);
+            let mut draft = Draft::new(group, &*self.committer.env, &self.committer.reader.clock);
             match pending.change.run(&mut draft) {
                 None => draft.join_group(),
                 Some(Abort::RowUnread(key)) => {
@@ -208,8 +208,11 @@ async fn send(
     if needs.receipt {
         let mut receipt =
             Receipt { commit: id, at: now, follow_ups: needs.follow_ups, ..Receipt::default() };
-        if let Some(in_flight) = in_flight.as_ref().filter(|_| !needs.changes.names.is_empty()) {
+        if let Some(in_flight) = in_flight.as_ref().filter(|_| !needs.changes.is_empty()) {
             receipt.changed = needs.changes.names.iter().cloned().collect();
+            if Safeguard::Recording.is_on(&**env) {
+                receipt.events.clone_from(&needs.changes.events);
+            }
             receipt.sequence = Some(in_flight.sequence);
         }
         writes.insert(journal_key(version + 1), Some(Row::plain(encode(&receipt))));

@@ -30,6 +30,7 @@ pub(crate) use self::{
 use self::{group_commit::GroupCommit, jobs::JobState};
 use crate::{
     Error, Result,
+    api::Event,
     env::{Env, Millis},
     format::{Header, decode, encode, journal_key},
     memory::RequestBudget,
@@ -80,6 +81,11 @@ impl Committer {
 
     pub fn now(&self) -> Millis {
         self.env.now()
+    }
+
+    /// For an event that is recorded later, or more than once.
+    pub fn identify(&self, event: Event) -> Event {
+        Event { id: self.reader.clock.event_id(&*self.env), ..event }
     }
 
     /// Runs `change` on the partition's latest state and commits what it wrote.

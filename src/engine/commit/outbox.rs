@@ -19,6 +19,7 @@ use uuid::Uuid;
 
 use crate::{
     Path,
+    api::Event,
     env::Env,
     format::{ChangedName, Namespace, Sequence},
 };
@@ -28,7 +29,7 @@ pub(crate) const HEARTBEAT: Duration = Duration::from_secs(1);
 const CLOSE_AFTER: Duration = Duration::from_secs(15);
 /// A commit goes ahead after this even if its producer is not open. That risks only a late announcement.
 const MAX_WAIT_TO_OPEN: Duration = Duration::from_secs(1);
-const MAX_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 8 << 20;
 
 /// Where a writer found a directory, which spares the feed a search for its path.
 pub(crate) trait PathHint: Send + Sync {
@@ -46,10 +47,16 @@ pub(crate) trait PathHint: Send + Sync {
 pub(crate) struct DirChanges {
     pub hint: Option<Arc<dyn PathHint>>,
     pub names: BTreeSet<ChangedName>,
+    pub events: Vec<Event>,
 }
 
 impl DirChanges {
+    pub(super) fn is_empty(&self) -> bool {
+        self.names.is_empty() && self.events.is_empty()
+    }
+
     pub(super) fn add(&mut self, later: Self) {
+        self.events.extend(later.events);
         self.names.extend(later.names);
         self.hint = later.hint.or(self.hint.take());
     }
@@ -123,6 +130,24 @@ impl Outbox {
         in_flight
     }
 
+    /// `false` if there is no room for them.
+    pub fn add(&self, directory: Uuid, changes: DirChanges) -> bool {
+        let state = &mut *self.state.lock();
+        if state.bytes > MAX_BYTES {
+            return false;
+        }
+        let depth = changes.hint.as_ref().map_or(0, |hint| hint.path().depth());
+        let waiting = state.changes.entry(directory).or_insert_with(|| {
+            state.bytes += 512 + 128 * depth;
+            DirChanges::default()
+        });
+        state.bytes += changes.names.iter().map(|(name, _)| name.len() + 64).sum::<usize>();
+        state.bytes += changes.events.iter().map(|it| 2 * it.weight()).sum::<usize>();
+        waiting.add(changes);
+        _ = self.wake.try_send(());
+        true
+    }
+
     /// Lets the next delivery close the producer.
     pub(super) fn retire(&self) {
         self.state.lock().last_commit = None;
@@ -185,21 +210,7 @@ pub(super) struct InFlight<'a> {
 impl InFlight<'_> {
     /// A commit that was refused has no changes.
     pub fn end(mut self, directory: Uuid, changes: DirChanges) {
-        if !changes.names.is_empty() {
-            let state = &mut *self.outbox.state.lock();
-            if state.bytes > MAX_BYTES {
-                return;
-            }
-            let depth = changes.hint.as_ref().map_or(0, |hint| hint.path().depth());
-            let waiting = state.changes.entry(directory).or_insert_with(|| {
-                state.bytes += 512 + 128 * depth;
-                DirChanges::default()
-            });
-            state.bytes += changes.names.iter().map(|(name, _)| name.len() + 64).sum::<usize>();
-            waiting.add(changes);
-            _ = self.outbox.wake.try_send(());
-        }
-        self.known = true;
+        self.known = changes.is_empty() || self.outbox.add(directory, changes);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    mem,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -14,6 +15,7 @@ use uuid::Uuid;
 
 use super::{
     locate,
+    pack::pack,
     shards::{POLL, Shards},
 };
 use crate::{
@@ -22,7 +24,8 @@ use crate::{
         commit::{Committer, Delivery, DirChanges, HEARTBEAT},
         tree::Resolver,
     },
-    format::{ChangedFolders, Producer, Receipt},
+    env::Millis,
+    format::{Producer, Receipt},
     store::ReadLevel,
 };
 
@@ -30,8 +33,7 @@ use crate::{
 const PACE: Duration = Duration::from_millis(200);
 /// How long a reader, or a process that stops, waits for the outbox to empty.
 const MAX_WAIT_FOR_FLUSH: Duration = Duration::from_secs(2);
-const BATCH_BYTES: usize = 16 << 10;
-const BATCHES_PER_COMMIT: usize = 8;
+const BATCHES_PER_COMMIT: usize = 16;
 
 pub(crate) struct Announcer {
     pub(super) committer: Arc<Committer>,
@@ -47,8 +49,9 @@ impl Announcer {
         committer: Arc<Committer>,
         resolver: Arc<Resolver>,
         woken: mpsc::Receiver<()>,
+        keep: Millis,
     ) -> Arc<Self> {
-        let shards = Shards::new(committer.clone());
+        let shards = Shards::new(committer.clone(), keep);
         let announcer = Arc::new(Self { committer, shards, resolver, flushing: Mutex::default() });
         tokio::spawn(flush_until_dropped(Arc::downgrade(&announcer), woken));
         announcer
@@ -64,18 +67,19 @@ impl Announcer {
     /// Says whether there were changes.
     async fn flush(&self) -> bool {
         let _alone = self.flushing.lock().await;
-        let Some(delivery) = self.committer.outbox.take() else { return false };
-        let outcome = self.deliver(&delivery.changes, Some(&delivery)).await;
+        let Some(mut delivery) = self.committer.outbox.take() else { return false };
+        let mut changes = mem::take(&mut delivery.changes);
+        let outcome = self.deliver(&mut changes, Some(&delivery)).await;
         if let Err(error) = &outcome {
             tracing::debug!(%error, "left some changes to be announced from their receipts");
         }
         self.committer.outbox.finish(&delivery, outcome.is_ok());
-        !delivery.changes.is_empty()
+        !changes.is_empty()
     }
 
     /// Announces those of a directory's receipts that their own producers have not.
     pub async fn announce_missed(&self, directory: Uuid, mut receipts: Vec<Receipt>) -> Result<()> {
-        receipts.retain(|receipt| !receipt.changed.is_empty());
+        receipts.retain(|receipt| !receipt.changed.is_empty() || !receipt.events.is_empty());
         if receipts.is_empty() {
             return Ok(());
         }
@@ -86,23 +90,28 @@ impl Announcer {
         }
         // Whoever hears of a commit must be able to see it.
         self.committer.store.read(directory, &[], ReadLevel::Serial).await?;
-        let names = receipts.into_iter().flat_map(|receipt| receipt.changed).collect();
-        self.deliver(&[(directory, DirChanges { hint: None, names })].into(), None).await
+        let mut changes = DirChanges::default();
+        for receipt in receipts {
+            changes.names.extend(receipt.changed);
+            changes.events.extend(receipt.events);
+        }
+        self.deliver(&mut [(directory, changes)].into(), None).await
     }
 
     /// What `own` says of its producer goes in the last commit, when all of it is true.
     async fn deliver(
         &self,
-        changes: &BTreeMap<Uuid, DirChanges>,
+        changes: &mut BTreeMap<Uuid, DirChanges>,
         own: Option<&Delivery>,
     ) -> Result<()> {
         let Self { committer, resolver, shards, .. } = self;
         let producer = own.map_or_else(|| committer.outbox.producer(), |own| own.producer);
-        let mut batches = pack(Box::pin(locate::all(committer, resolver, changes)).await?);
+        let folders = Box::pin(locate::all(committer, resolver, changes)).await?;
+        let events = changes.values_mut().flat_map(|changes| mem::take(&mut changes.events));
+        let mut batches = pack(folders, events.collect());
         let shard = Producer::shard(producer);
         while batches.len() > BATCHES_PER_COMMIT {
-            let last = batches.split_off(batches.len() - BATCHES_PER_COMMIT);
-            shards.append(shard, last, None).await?;
+            shards.append(shard, batches.drain(..BATCHES_PER_COMMIT).collect(), None).await?;
         }
         let visits_by = committer.now() + committer.grace;
         let report = own.map(|&Delivery { through, open, .. }| {
@@ -127,26 +136,4 @@ async fn flush_until_dropped(announcer: Weak<Announcer>, mut woken: mpsc::Receiv
             sleep(PACE).await;
         }
     }
-}
-
-fn pack(folders: ChangedFolders) -> Vec<ChangedFolders> {
-    let (mut batches, mut bytes) = (Vec::<ChangedFolders>::new(), BATCH_BYTES);
-    for (path, changed) in folders {
-        let (mut changed, path_bytes) = (changed.into_iter().peekable(), path.to_string().len());
-        while changed.peek().is_some() {
-            if bytes >= BATCH_BYTES {
-                batches.push(Vec::new());
-                bytes = 0;
-            }
-            // A long path must not leave room for only one name beside it.
-            let (mut names, limit) = (Vec::new(), BATCH_BYTES + path_bytes);
-            bytes += path_bytes;
-            while let Some(change) = changed.next_if(|_| bytes < limit) {
-                bytes += change.0.len() + 12;
-                names.push(change);
-            }
-            batches.last_mut().expect("one was begun").push((path.clone(), names));
-        }
-    }
-    batches
 }

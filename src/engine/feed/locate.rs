@@ -27,12 +27,13 @@ pub(super) async fn all(
     resolver: &Resolver,
     changes: &BTreeMap<Uuid, DirChanges>,
 ) -> Result<ChangedFolders> {
-    if changes.is_empty() {
+    let named = || changes.iter().filter(|(_, changes)| !changes.names.is_empty());
+    if named().next().is_none() {
         return Ok(Vec::new());
     }
     let namespace = resolver.namespace().await?;
     let (mut paths, mut unknown) = (BTreeMap::new(), Vec::new());
-    for (&directory, DirChanges { hint, .. }) in changes {
+    for (&directory, DirChanges { hint, .. }) in named() {
         match hint.as_ref().filter(|hint| hint.is_current(&namespace)) {
             Some(hint) => _ = paths.insert(directory, hint.path().clone()),
             None => unknown.push(directory),

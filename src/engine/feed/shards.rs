@@ -1,36 +1,40 @@
 //! Writing and reading the feed's shards. What one reader of a process reads serves them all.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
+use bytes::Bytes;
 use futures_util::future::try_join_all;
 use tokio::{sync::Mutex, time::Instant};
 
+use super::segments::{self, Rows};
 use crate::{
     Error, ErrorKind, Result,
     api::{Cursor, FEED_SHARDS, Position},
     cache::{WeightedCache, weighted_cache},
     engine::commit::{Abort, Committer, Draft},
-    format::{
-        ChangedFolders, FeedBatch, Header, Producer, Sequence, decode, encode, feed_shard,
-        journal_key, sortable, split_sortable, unless_damaged,
-    },
-    store::{ReadLevel, Row, Scan, Section},
+    env::Millis,
+    format::{FeedBatch, Header, Producer, Sequence, decode, feed_shard, unless_damaged},
+    store::ReadLevel,
 };
 
 /// How often a process with waiting readers looks at the shards.
 pub(super) const POLL: Duration = Duration::from_millis(200);
-/// Of each shard.
-const RETAINED_BYTES: u64 = 8 << 20;
-/// Each trim leaves a tombstone.
-const TRIM_STEP_BYTES: u64 = 1 << 20;
 /// Forgetting one only has its commits announced again.
 const MAX_PRODUCERS: usize = 32;
-const SCAN_BATCHES: usize = 64;
-const SCAN_BYTES: usize = 256 << 10;
 const CACHE_BYTES: u64 = 16 << 20;
 
 pub(super) struct Shards {
     committer: Arc<Committer>,
+    /// How long a new batch is kept.
+    keep: Millis,
+    /// Of each shard, as it was last seen. It spares a reader of older batches a scan.
+    trimmed: [AtomicU64; FEED_SHARDS],
     /// The last reading, and its time.
     heads: Mutex<Option<(Instant, Result<Arc<Heads>>)>>,
     /// By the tag that each follows.
@@ -38,7 +42,7 @@ pub(super) struct Shards {
 }
 
 /// The headers of all shards.
-pub(super) struct Heads(Vec<Header>);
+pub(super) struct Heads(pub Vec<Header>);
 
 impl Heads {
     pub fn cover(&self, Sequence { producer, number }: Sequence) -> bool {
@@ -52,6 +56,11 @@ impl Heads {
     pub fn open_producers(&self) -> impl Iterator<Item = (u64, Producer)> {
         let all = self.0.iter().flat_map(|header| &header.feed.producers);
         all.filter(|(_, producer)| producer.open).map(|(&id, &producer)| (id, producer))
+    }
+
+    /// Turns a cursor into one for clients, and back.
+    pub fn disguise(&self, cursor: Cursor) -> Cursor {
+        Cursor(cursor.0.map(|it| Position { tag: it.tag ^ self.0[0].feed.copies, ..it }))
     }
 
     pub fn cursor(&self) -> Cursor {
@@ -68,16 +77,26 @@ pub(super) struct CachedBatch {
     pub end: u64,
 }
 
+impl CachedBatch {
+    /// Just after it.
+    pub fn position(&self) -> Position {
+        Position { offset: self.end, tag: self.batch.tag, skip: 0 }
+    }
+}
+
 impl Shards {
-    pub fn new(committer: Arc<Committer>) -> Self {
+    pub fn new(committer: Arc<Committer>, keep: Millis) -> Self {
         let batches = weighted_cache(256, CACHE_BYTES, |_, cached: &Arc<CachedBatch>| {
             let folders = cached.batch.folders.iter().map(|(path, changed)| {
                 let names = path.names().chain(changed.iter().map(|(name, _)| &**name));
                 names.map(|name| name.len() + 64).sum::<usize>() + 64
             });
-            folders.sum::<usize>() + 128
+            let events = cached.batch.events.iter().map(|event| {
+                2 * event.weight() + 96 * event.ends().map(crate::Path::depth).sum::<usize>()
+            });
+            folders.chain(events).sum::<usize>() + 128
         });
-        Self { committer, heads: Mutex::default(), batches }
+        Self { committer, keep, trimmed: <_>::default(), heads: Mutex::default(), batches }
     }
 
     /// Those who wait for a reading all get its outcome, even a failure.
@@ -96,7 +115,10 @@ impl Shards {
 
     pub async fn head(&self, shard: usize, level: ReadLevel) -> Result<Header> {
         match unless_damaged(Header::read(&self.committer.store, feed_shard(shard), level).await)? {
-            Some(Some(header)) if header.feed.tag != 0 => Ok(header),
+            Some(Some(header)) if header.feed.tag != 0 => {
+                self.trimmed[shard].store(header.journal.trimmed, Relaxed);
+                Ok(header)
+            }
             _ => self.commit(shard, |draft| Ok(draft.header.clone())).await,
         }
     }
@@ -104,46 +126,45 @@ impl Shards {
     /// The batch that follows `position`, which lies before the shard's end.
     pub async fn batch_after(&self, shard: usize, position: Position) -> Result<Arc<CachedBatch>> {
         let fetch = async {
-            if let Some(batch) = self.scan_batches(shard, position).await? {
-                return Ok(batch);
-            }
-            // The scan may have missed a commit that an earlier read showed.
-            self.head(shard, ReadLevel::Serial).await?;
-            self.scan_batches(shard, position).await?.ok_or_else(Cursor::expired)
+            let mut batches = self.batches_after(shard, position.offset).await?.into_iter();
+            let first = batches.next().filter(|first| first.batch.follows == position.tag);
+            let first = first.ok_or_else(Cursor::expired)?;
+            batches.for_each(|it| self.batches.insert(it.batch.follows, Arc::new(it)));
+            Ok::<_, Error>(Arc::new(first))
         };
         let cached = self.batches.get_or_insert_async(&position.tag, fetch).await?;
         Some(cached).filter(|cached| cached.end > position.offset).ok_or_else(Cursor::expired)
     }
 
-    /// Returns the first, and caches the rest. A damaged one is a gap, like one that was trimmed.
-    async fn scan_batches(
-        &self,
-        shard: usize,
-        after: Position,
-    ) -> Result<Option<Arc<CachedBatch>>> {
-        let scan = Scan::new(feed_shard(shard), Section::Journal, SCAN_BATCHES);
-        let scan = scan.after(sortable(after.offset)).within_bytes(SCAN_BYTES);
-        let rows = self.committer.store.scan(scan).await?.rows;
-        let mut batches = rows.into_iter().map_while(|(name, row)| {
-            let (end, batch) = (split_sortable(&name).ok()?.0, decode(&row).ok()?);
-            Some(Arc::new(CachedBatch { batch, end }))
-        });
-        let first = batches.next().filter(|first| first.batch.follows == after.tag);
-        if first.is_some() {
-            batches.for_each(|cached| self.batches.insert(cached.batch.follows, cached));
+    /// The next few that are left. A damaged one is a gap, like one that has expired.
+    pub async fn batches_after(&self, shard: usize, offset: u64) -> Result<Vec<CachedBatch>> {
+        let adjoins = |rows: &Rows| {
+            rows.first().is_some_and(|(end, row)| end.saturating_sub(row.len() as u64) <= offset)
+        };
+        let recent = || segments::rows_after(&self.committer, feed_shard(shard), offset);
+        let archived = || segments::archived_after(&self.committer, shard, offset);
+        let is_archived = offset < self.trimmed[shard].load(Relaxed);
+        let mut rows = if is_archived { archived().await? } else { recent().await? };
+        if !adjoins(&rows) {
+            // The scan may have missed a commit that an earlier read showed, or the rows have moved.
+            self.head(shard, ReadLevel::Serial).await?;
+            let found = [recent().await?, archived().await?].into_iter();
+            rows = found.min_by_key(|it| it.first().map_or(u64::MAX, |row| row.0)).unwrap_or(rows);
         }
-        Ok(first)
+        let intact =
+            |(end, row): (u64, Bytes)| Some(CachedBatch { batch: decode(&row).ok()?, end });
+        Ok(rows.into_iter().filter_map(intact).collect())
     }
 
     pub async fn append(
         &self,
         shard: usize,
-        batches: Vec<ChangedFolders>,
+        batches: Vec<FeedBatch>,
         report: Option<(u64, Producer)>,
     ) -> Result<()> {
-        let batches = Arc::new(batches);
+        let (batches, keep) = (Arc::new(parking_lot::Mutex::new(batches)), self.keep);
         let appended = self.commit(shard, move |draft| {
-            batches.iter().for_each(|folders| add_batch(draft, folders.clone()));
+            batches.lock().iter_mut().for_each(|batch| segments::add_batch(draft, batch, keep));
             report.into_iter().for_each(|(id, producer)| add_heartbeat(draft, id, producer));
             Ok(())
         });
@@ -176,6 +197,9 @@ impl Shards {
             let tag = draft.header.feed.tag;
             if tag == 0 {
                 draft.header.feed.tag = draft.env.number() | 1;
+                // Past all segments that a damaged header has left behind.
+                let (start, journal) = (draft.now << 20, &mut draft.header.journal);
+                (journal.trimmed, journal.last) = (start, start);
             }
             let value = change(draft)?;
             // A tag goes into cursors, which a crash must not spoil.
@@ -196,18 +220,6 @@ impl Shards {
         };
         outcome?.ok_or_else(|| Error::corrupt("the store has lost a shard of its change feed"))
     }
-}
-
-fn add_batch(draft: &mut Draft, folders: ChangedFolders) {
-    let (follows, tag) = (draft.header.feed.tag, draft.env.number() | 1);
-    let value = encode(&FeedBatch { follows, tag, folders });
-    let span = &mut draft.header.journal;
-    span.last += value.len() as u64;
-    if span.last - span.trimmed > RETAINED_BYTES + TRIM_STEP_BYTES {
-        span.trimmed = span.last - RETAINED_BYTES;
-    }
-    draft.header.feed.tag = tag;
-    draft.put_row(journal_key(draft.header.journal.last), Row::plain(value));
 }
 
 fn add_heartbeat(draft: &mut Draft, id: u64, producer: Producer) {

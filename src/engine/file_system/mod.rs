@@ -101,7 +101,12 @@ impl FileSystem {
 
         let pusher = Pusher::start(committer.clone(), resolver.clone(), woken_to_push);
         let ops = Arc::new(Ops::new(committer.clone(), resolver.clone(), pusher, &settings));
-        let feed = Feed::new(Announcer::start(committer.clone(), resolver, woken));
+        let feed = Feed::new(Announcer::start(
+            committer.clone(),
+            resolver,
+            woken,
+            millis(settings.events_keep),
+        ));
         let sessions = Sessions::new(committer);
         let sweeper = Sweeper::new(ops.clone(), feed.announcer.clone());
         Ok(Self(Arc::new(Engine { ops, feed, sessions, signing_key: OnceCell::new(), sweeper })))
@@ -109,14 +114,15 @@ impl FileSystem {
 
     /// Finishes all clean-up that is due, and returns the number of jobs done.
     pub async fn collect_garbage(&self) -> Result<u64> {
-        self.0.sweeper.collect_garbage().await
+        let jobs = self.0.sweeper.collect_garbage().await?;
+        self.0.feed.tend().await.map(|()| jobs)
     }
 
     /// Cleans up as work falls due, giving way to other calls. It never returns; dropping it is safe.
     ///
     /// Some process must run this or [`collect_garbage`](Self::collect_garbage), or space is never freed.
     pub async fn sweep_forever(&self) {
-        join(self.0.sweeper.sweep_forever(), self.0.feed.watch_producers()).await;
+        join(self.0.sweeper.sweep_forever(), self.0.feed.keep_forever()).await;
     }
 
     /// Waits for the commits and clean-up that outlive their calls. Skipping it loses nothing.

@@ -12,13 +12,15 @@ use crate::{
     ListOptions, Listing, MkdirOptions, OpenOptions, Patch, Path, Result, RulesPatch, Summary,
     TransferOptions, Version, Written,
     api::{
-        AccountChanges, AccountUpdate, BackupPage, Backups, ChangeFeed, Changes, ChangesOptions,
-        FolderRules, Lock, LockFilter, LockOptions, Locks, PartOptions, Person, QuotaUse, Registry,
+        AccountChanges, AccountUpdate, Actor, Audit, BackupPage, Backups, ChangeFeed, Changes,
+        ChangesOptions, Cursor, Event, EventFilter, EventPage, EventQuery, EventRun, FolderRules,
+        HookState, Lock, LockFilter, LockOptions, Locks, PartOptions, Person, QuotaUse, Registry,
         Removal, Rewind, RewindOptions, Roster, RosterUpdate, RulesInForce, Sealed, Session,
         SessionKey, Share, ShareFault, Shares, SortOptions, SortedListing, SortedListings,
         Timeline, Undo, Upload, UploadOptions, Uploads,
     },
     engine::{
+        feed::record,
         ops::{
             Ops, append, backups, copy, create, delete, list, list_sorted, locks, mkdir, open,
             purge, rename, restore, rewind, rules, summary, trash, update, uploads, versions,
@@ -160,8 +162,8 @@ impl Undo for FileSystem {
 
 #[async_trait]
 impl Backups for FileSystem {
-    async fn begin_backup(&self) -> Result<u64> {
-        backups::begin(self.ops()).await
+    async fn begin_backup(&self, actor: Actor) -> Result<u64> {
+        backups::begin(self.ops(), &actor).await
     }
 
     async fn renew_backup(&self, backup: u64) -> Result<()> {
@@ -207,6 +209,13 @@ impl SortedListings for FileSystem {
 impl ChangeFeed for FileSystem {
     async fn changes(&self, path: &Path, options: ChangesOptions) -> Result<Changes> {
         self.0.feed.changes(path, options).await
+    }
+}
+
+#[async_trait]
+impl Audit for FileSystem {
+    async fn events(&self, query: EventQuery) -> Result<EventPage> {
+        self.0.feed.events(&query).await
     }
 }
 
@@ -269,9 +278,9 @@ impl Uploads for FileSystem {
 
 #[async_trait]
 impl Shares for FileSystem {
-    async fn create_share(&self, share: Share) -> Result<Share> {
+    async fn create_share(&self, share: Share, actor: Actor) -> Result<Share> {
         let ops = self.ops();
-        shares::create(&ops.committer, &ops.resolver, share).await
+        shares::create(&ops.committer, &ops.resolver, share, &actor).await
     }
 
     async fn share(&self, id: Uuid) -> Result<Option<Share>> {
@@ -286,8 +295,9 @@ impl Shares for FileSystem {
         shares::fault(&self.ops().resolver, share).await
     }
 
-    async fn revoke_share(&self, id: Uuid) -> Result<()> {
-        shares::revoke(&self.ops().committer, id).await
+    async fn revoke_share(&self, id: Uuid, actor: Actor) -> Result<()> {
+        let Some(share) = self.share(id).await? else { return Ok(()) };
+        shares::revoke(&self.ops().committer, share, &actor).await
     }
 }
 
@@ -314,8 +324,13 @@ impl Registry for FileSystem {
         accounts::read(&self.0.ops.committer, known).await
     }
 
-    async fn change_accounts(&self, generation: u64, updates: Vec<AccountUpdate>) -> Result<bool> {
-        accounts::change(&self.0.ops.committer, Some(generation), updates).await
+    async fn change_accounts(
+        &self,
+        generation: u64,
+        updates: Vec<AccountUpdate>,
+        events: Vec<Event>,
+    ) -> Result<bool> {
+        accounts::change(&self.0.ops.committer, Some(generation), updates, events).await
     }
 
     async fn note_token_use(&self, tokens: Vec<Uuid>) -> Result<()> {
@@ -326,8 +341,35 @@ impl Registry for FileSystem {
         accounts::last_use(&self.0.ops.committer, tokens).await
     }
 
-    async fn reassign_share(&self, id: Uuid, to: Person) -> Result<()> {
-        shares::reassign(&self.0.ops.committer, id, to).await
+    async fn reassign_share(&self, id: Uuid, to: Person, actor: Actor) -> Result<()> {
+        let Some(share) = self.share(id).await? else { return Ok(()) };
+        shares::reassign(&self.0.ops.committer, share, to, &actor).await
+    }
+
+    fn note_event(&self, event: Event) {
+        record::note(&self.0.ops.committer, event);
+    }
+
+    async fn end_of_events(&self) -> Result<Cursor> {
+        self.0.feed.end().await
+    }
+
+    async fn events_after(
+        &self,
+        since: Cursor,
+        until: Option<Cursor>,
+        filter: &EventFilter,
+        wait: Duration,
+    ) -> Result<EventRun> {
+        self.0.feed.events_after(since, until, filter, wait).await
+    }
+
+    async fn hook_state(&self, hook: Uuid) -> Result<HookState> {
+        accounts::hook_state(&self.0.ops.committer, hook).await
+    }
+
+    async fn swap_hook_state(&self, hook: Uuid, from: &HookState, to: &HookState) -> Result<bool> {
+        accounts::swap_hook_state(&self.0.ops.committer, hook, from.clone(), to.clone()).await
     }
 
     async fn open_session(&self, user: Uuid, session: Session) -> Result<()> {

@@ -2,7 +2,8 @@
 
 use super::Ops;
 use crate::{
-    Result,
+    Result, Rules,
+    api::{Actor, Event, Op},
     engine::{
         commit::{Abort, Draft},
         tree::{Location, dentries},
@@ -20,6 +21,7 @@ pub(super) async fn amend<T: Send + 'static>(
     at: &Location,
     found: Option<&Inode>,
     disposal: Disposal,
+    actor: &Actor,
     change: impl Fn(&Draft, &Location, Option<&Inode>) -> Result<(Inode, T), Abort>
     + Send
     + Sync
@@ -27,6 +29,7 @@ pub(super) async fn amend<T: Send + 'static>(
 ) -> Result<(Inode, T), Abort> {
     let folder_id = |inode: Option<&Inode>| inode.filter(|it| it.is_directory()).map(|it| it.id);
     let (folder, meter) = (folder_id(found), ops.meter(at));
+    let actor = actor.clone();
     let write = |txn| {
         meter.edit([], move |draft, at| {
             let old = dentries::inode_for_write(draft, at.name())?;
@@ -35,16 +38,43 @@ pub(super) async fn amend<T: Send + 'static>(
             }
             let (inode, value) = change(draft, at, old.as_ref())?;
             let (then, disposal) = (Some(inode.clone()), disposal.clone());
+            let event = event(&actor, at, old.as_ref(), &inode);
             match txn {
                 Some(claim_ref) => {
-                    let intent = Intent { claim_ref, then, copied: false, disposal };
+                    let intent = Intent {
+                        claim_ref,
+                        then,
+                        copied: false,
+                        disposal,
+                        event: event.map(Box::new),
+                    };
                     dentries::put_intent(draft, at.name(), old, intent);
                 }
-                None => dentries::replace(draft, at.name(), old, then, disposal)?,
+                None => {
+                    event.into_iter().for_each(|event| draft.record(event));
+                    dentries::replace(draft, at.name(), old, then, disposal)?;
+                }
             }
             Ok((inode, value))
         })
     };
     let Some(folder) = folder else { return write(None).await };
     ops.transactions.run_on_tree(txn_on(&[at]), &[at], vec![folder], |txn| write(Some(txn))).await
+}
+
+/// Locks are no events.
+fn event(actor: &Actor, at: &Location, old: Option<&Inode>, new: &Inode) -> Option<Event> {
+    let event = |op| dentries::event(op, actor, &at.path, new);
+    match old {
+        None => Some(event(Op::Create)),
+        Some(old) if old.rules == new.rules => None,
+        Some(_) => {
+            let Rules { quota_bytes, quota_files, expire_after, keep, .. } = new.rules().into();
+            let span = |it| humantime::format_duration(it).to_string();
+            let quotas = event(Op::RulesUpdate)
+                .with("quota_bytes", quota_bytes)
+                .with("quota_files", quota_files);
+            Some(quotas.with("expire_after", expire_after.map(span)).with("keep", keep.map(span)))
+        }
+    }
 }

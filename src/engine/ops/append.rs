@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     AppendOptions, ByteStream, Conditions, Entry, Error, ErrorKind, OpenOptions, Path, Result,
+    api::Op,
     engine::{
         commit::Abort,
         content::{Extent, Hashers, Incoming, resume_sha256},
@@ -267,6 +268,7 @@ async fn publish(
             (inode.etag, inode.modified) = (draft.env.number(), draft.now.cast_signed());
             inode.mark_changed(draft.now);
             append_queue::end_turn(draft, appender);
+            draft.record(dentries::event(Op::Update, &checks.conditions.actor, &at.path, &inode));
         }
         resources::put_inline_of(draft, &inode, &inline);
         dentries::replace(draft, at.name(), Some(old), Some(inode.clone()), disposal)?;

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     OpenOptions, Path, Result, TransferOptions, Written,
+    api::Op,
     engine::{
         commit::Abort,
         tree::{LockScope, Placed, Preconditions, inodes},
@@ -29,7 +30,7 @@ pub(crate) async fn copy(
     options: TransferOptions,
 ) -> Result<Written> {
     let shallow = options.shallow;
-    let transfer = Transfer::new(from, to, options)?;
+    let transfer = Transfer::new(Op::Copy, from, to, options)?;
     let wanted = OpenOptions { at: transfer.at, version: None };
     ops.retry_on_conflict(|| async {
         let Found { at: source, inode: mut original, inline, mut exact, .. } =

@@ -7,7 +7,10 @@ use bytes::Bytes;
 use super::{Ops, mkdir, room::Room};
 use crate::{
     ByteStream, Conditions, CreateOptions, Path, Result, Written,
-    api::media::{follows_from_name, says_nothing},
+    api::{
+        Op,
+        media::{follows_from_name, says_nothing},
+    },
     engine::{
         commit::{Abort, Draft},
         content::{Extent, Hashers, Incoming},
@@ -274,6 +277,10 @@ impl NewFile {
             inode = Inode { content: inode.content, changed: draft.now, ..(**template).clone() };
         }
         let (created, disposal) = (old.is_none(), Disposal::Replaced(retention.clone()));
+        if self.template.is_none() {
+            let op = if created { Op::Create } else { Op::Update };
+            draft.record(dentries::event(op, &self.conditions.actor, &at.path, &inode));
+        }
         resources::put_inline_of(draft, &inode, inline);
         dentries::replace(draft, at.name(), old, Some(inode.clone()), disposal)?;
         Ok(Placed { inode, created })

@@ -7,6 +7,7 @@ use uuid::Uuid;
 use super::{Ops, folders, purge};
 use crate::{
     DeleteOptions, Error, ErrorKind, Path, Result,
+    api::{Event, Op},
     engine::{
         commit::{Abort, Draft},
         totals::Meter,
@@ -83,11 +84,21 @@ async fn delete_file(
                 if let Some(old) = old.as_ref().filter(|_| !is_purge) {
                     finish_save(draft, old)?;
                 }
+                draft.record(event(&checks, &at.path, old.as_ref(), &disposal));
                 dentries::replace(draft, at.name(), old, None, disposal.clone())?;
             }
             Ok(Attempt { folder, had_history })
         })
         .await
+}
+
+fn event(checks: &Preconditions, path: &Path, old: Option<&Inode>, disposal: &Disposal) -> Event {
+    let op = if matches!(disposal, Disposal::Deleted(_)) { Op::Delete } else { Op::Purge };
+    let actor = &checks.conditions.actor;
+    old.map_or_else(
+        || Event::new(op, actor).at(path, false),
+        |it| dentries::event(op, actor, path, it),
+    )
 }
 
 /// Many editors rename a file out of the way, put the new one in its place, and delete the old.
@@ -127,8 +138,14 @@ async fn delete_folder(
                 let old = dentries::inode_for_write(draft, at.name())?;
                 let old = old.filter(|old| old.id == id).ok_or(Abort::Outdated)?;
                 checks.check(at, Some(&old), LockScope::EntryAndParent, draft.now)?;
-                let intent =
-                    Intent { claim_ref, then: None, copied: false, disposal: disposal.clone() };
+                let event = Some(Box::new(event(&checks, &at.path, Some(&old), &disposal)));
+                let intent = Intent {
+                    claim_ref,
+                    then: None,
+                    copied: false,
+                    disposal: disposal.clone(),
+                    event,
+                };
                 dentries::put_intent(draft, at.name(), Some(old), intent);
                 Ok(())
             })

@@ -10,6 +10,7 @@ use super::{Ops, folders, list};
 use crate::{
     Conditions, Error, ErrorKind, ListOptions, Path, Result, TransferOptions,
     api::{
+        Event, Op,
         limits::{MAX_REQUEST_PATH_BYTES, MAX_REQUEST_PATH_DEPTH},
         media::follows_from_name,
     },
@@ -32,6 +33,7 @@ const MAX_MEASURED: usize = 1000;
 
 /// A move or a copy, as it was asked for.
 pub(super) struct Transfer<'a> {
+    op: Op,
     from: &'a Path,
     to: &'a Path,
     conditions: Arc<Conditions>,
@@ -42,10 +44,10 @@ pub(super) struct Transfer<'a> {
 }
 
 impl<'a> Transfer<'a> {
-    pub fn new(from: &'a Path, to: &'a Path, options: TransferOptions) -> Result<Self> {
+    pub fn new(op: Op, from: &'a Path, to: &'a Path, options: TransferOptions) -> Result<Self> {
         let TransferOptions { conditions, overwrite, modified, at, .. } = options;
         let (conditions, modified) = (Arc::new(conditions), inodes::stated_time(modified)?);
-        Ok(Self { from, to, conditions, overwrite, modified, at })
+        Ok(Self { op, from, to, conditions, overwrite, modified, at })
     }
 }
 
@@ -59,12 +61,14 @@ pub(super) struct Destination {
     overwrite: bool,
     modified: Option<Timestamp>,
     disposal: Disposal,
+    op: Op,
+    from: Path,
 }
 
 impl Destination {
     /// For a source that exists. It refuses early what cannot work.
     pub async fn lookup(ops: &Ops, transfer: &Transfer<'_>) -> Result<(Self, Preconditions)> {
-        let Transfer { from, to, overwrite, modified, at: time, ref conditions } = *transfer;
+        let Transfer { op, from, to, overwrite, modified, at: time, ref conditions } = *transfer;
         let overlaps = to.starts_with(from) || from.starts_with(to);
         if overlaps && (time.is_none() || to.is_root()) {
             let message = format!("{from} and {to} are the same, or one lies inside the other");
@@ -90,7 +94,19 @@ impl Destination {
             checks.require_tokens_below(&ops.resolver, to).await?;
         }
         let disposal = Disposal::Replaced(ops.retention_at(&at, conditions));
-        Ok((Self { at, replaced_folder, replaces, overwrite, modified, disposal }, checks))
+        Ok((
+            Self {
+                at,
+                replaced_folder,
+                replaces,
+                overwrite,
+                modified,
+                disposal,
+                op,
+                from: from.clone(),
+            },
+            checks,
+        ))
     }
 
     /// Gives `inode` the name, at once or when `txn` is decided. Given `inline` content, it stores
@@ -144,14 +160,21 @@ impl Destination {
             history::pass_on_if(draft, self.at.name(), inode.lineage(), is_save)?;
         }
         let (created, then, disposal) = (old.is_none(), Some(inode.clone()), self.disposal.clone());
+        let event = dentries::event(self.op, &checks.conditions.actor, &self.from, &inode);
+        let event = Event { to: Some(self.at.path.clone()), ..event }
+            .with("replaced", old.is_some().then_some(true));
         match txn {
             Some(claim_ref) => {
                 // Only a folder that moves has nothing of its own to give up if this comes to nothing.
                 let copied = !inode.is_directory() || inode.previous.is_none();
-                let intent = Intent { claim_ref, then, copied, disposal };
+                let intent =
+                    Intent { claim_ref, then, copied, disposal, event: Some(Box::new(event)) };
                 dentries::put_intent(draft, self.at.name(), old, intent);
             }
-            None => dentries::replace(draft, self.at.name(), old, then, disposal)?,
+            None => {
+                draft.record(event);
+                dentries::replace(draft, self.at.name(), old, then, disposal)?;
+            }
         }
         Ok(Placed { inode, created })
     }

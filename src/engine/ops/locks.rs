@@ -52,7 +52,8 @@ pub(crate) async fn lock(ops: &Ops, path: &Path, options: LockOptions) -> Result
         let change = move |draft: &Draft, at: &Location, old: Option<&Inode>| {
             grant(draft, at, old, &checks, &wanted)
         };
-        let (inode, created) = amend(ops, &at, found.as_ref(), Disposal::Stays, change).await?;
+        let (inode, created) =
+            amend(ops, &at, found.as_ref(), Disposal::Stays, &conditions.actor, change).await?;
         Ok((at, Placed { inode, created }))
     });
     let (at, placed) = granted.await?;
@@ -173,20 +174,22 @@ fn expiry(ops: &Ops, timeout: Option<Duration>) -> Millis {
 
 /// Extends a lock, or with `None` ends it. `false` if it had ended already.
 async fn set_expiry(ops: &Ops, root: &Path, token: Uuid, expires: Option<Millis>) -> Result<bool> {
+    let nobody = Conditions::default().actor;
     ops.retry_on_conflict(|| async {
         let Some((at, Some(found))) = ops.resolver.lookup(root).await? else { return Ok(false) };
-        let changed = amend(ops, &at, Some(&found), Disposal::Stays, move |draft, at, old| {
-            let mut inode = old.ok_or(Abort::Outdated)?.clone();
-            prune_locks(&mut inode, &at.path, draft.now);
-            let Some(index) = inode.locks.iter().position(|lock| lock.token == token) else {
-                return Ok((inode, false));
-            };
-            match expires {
-                Some(expires) => inode.locks[index].expires = expires,
-                None => drop(inode.locks.remove(index)),
-            }
-            Ok((inode, true))
-        });
+        let changed =
+            amend(ops, &at, Some(&found), Disposal::Stays, &nobody, move |draft, at, old| {
+                let mut inode = old.ok_or(Abort::Outdated)?.clone();
+                prune_locks(&mut inode, &at.path, draft.now);
+                let Some(index) = inode.locks.iter().position(|lock| lock.token == token) else {
+                    return Ok((inode, false));
+                };
+                match expires {
+                    Some(expires) => inode.locks[index].expires = expires,
+                    None => drop(inode.locks.remove(index)),
+                }
+                Ok((inode, true))
+            });
         Ok(changed.await?.1)
     })
     .await

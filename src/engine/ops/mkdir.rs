@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Ops;
 use crate::{
     Conditions, Entry, Error, ErrorKind, MkdirOptions, Path, Result,
+    api::Op,
     engine::{
         commit::Abort,
         tree::{
@@ -97,6 +98,7 @@ async fn make_folder(ops: &Ops, at: &Location, checks: Preconditions) -> Result<
         at.path.require_room()?;
         checks.check(at, None, LockScope::EntryAndParent, draft.now)?;
         let inode = inodes::new(draft.env, &at.path, None, &checks.conditions);
+        draft.record(dentries::event(Op::Create, &checks.conditions.actor, &at.path, &inode));
         dentries::replace(draft, at.name(), None, Some(inode.clone()), Disposal::Stays)?;
         Ok(inode)
     });

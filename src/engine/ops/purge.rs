@@ -1,6 +1,9 @@
 //! Erasing the past, as far as whoever asks has the right to.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use futures_util::{TryStreamExt, stream};
 use uuid::Uuid;
@@ -8,7 +11,7 @@ use uuid::Uuid;
 use super::{Ops, trash, versions};
 use crate::{
     Conditions, Error, ErrorKind, Path, Result,
-    api::{Scope, time::rfc3339},
+    api::{Event, Op, Scope, time::rfc3339},
     engine::{
         commit::{Abort, Draft, unless_missing},
         past::{Descent, Named, Places, Rows, Shield, Step, purge_previous},
@@ -82,6 +85,8 @@ pub(super) async fn version(
             "{path} was deleted with its folder; purge that whole"
         )));
     };
+    let event =
+        dentries::event(Op::Purge, &conditions.actor, path, &entry.inode).with("version", id);
     let (conditions, scope) = (Arc::new(conditions.clone()), &conditions.actor.scope);
     let places = Places::new(&ops.committer.reader);
     for time in [chosen.since.time, chosen.retired].into_iter().filter(|_| !scope.is_everywhere()) {
@@ -101,13 +106,16 @@ pub(super) async fn version(
         let is_earlier = it.lineage == chosen.lineage && it.retired <= chosen.retired;
         it.id == chosen.id || chosen.deleted && !chosen.lineage.is_nil() && is_earlier
     };
-    drop_versions(ops, entry.dentry, scope, is_chosen).await
+    drop_versions(ops, entry.dentry, scope, Some(event), is_chosen).await.map(drop)
 }
 
 pub(crate) async fn empty_trash(ops: &Ops, path: &Path, conditions: Conditions) -> Result<()> {
     let dir = trash::folder(ops, path).await?;
     let (at, inode) = ops.resolver.lookup_existing(path).await?;
     let scope = &conditions.actor.scope.clone();
+    // One event stands for it all. Each commit carries it, until one is known to have.
+    let event = Event::new(Op::Purge, &conditions.actor).at(path, true).with("trash", true);
+    let (event, is_recorded) = (&ops.committer.identify(event), &AtomicBool::new(false));
     let checks = super::folders::preconditions(ops, &Arc::new(conditions), path, false).await?;
     checks.check_conditions(&at, Some(&inode), ops.now())?;
     memory::ensure(LISTING_BYTES + Descent::<Shield>::ROOM).await?;
@@ -126,11 +134,17 @@ pub(crate) async fn empty_trash(ops: &Ops, path: &Path, conditions: Conditions) 
         let inner = names.last().filter(|last| last.history.below);
         let inner = inner.and_then(|last| Some((last.name().ok()?, last.live.as_ref()?.id)));
         names.retain(|named| named.history.versions.iter().any(VersionRef::is_in_trash));
-        let empty = |named: Named| {
+        let empty = |named: Named| async move {
             let is_chosen = move |all: &[VersionRef], it: &VersionRef| {
                 !shield.covers(it.since.time) && goes_with_trash(all, it)
             };
-            drop_versions(ops, DentryRef { directory, name: named.key }, scope, is_chosen)
+            let (dentry, event) = (
+                DentryRef { directory, name: named.key },
+                (!is_recorded.load(Relaxed)).then(|| event.clone()),
+            );
+            is_recorded
+                .fetch_or(drop_versions(ops, dentry, scope, event, is_chosen).await?, Relaxed);
+            Ok::<_, Error>(())
         };
         stream::iter(names.into_iter().map(Ok)).try_for_each_concurrent(AT_ONCE, empty).await?;
         if let Some((name, id)) = inner {
@@ -149,17 +163,19 @@ fn goes_with_trash(all: &[VersionRef], version: &VersionRef) -> bool {
     later.any(|it| it.is_in_trash() && it.lineage == version.lineage && (it.deleted || !has_moved))
 }
 
+/// Says whether there were any.
 async fn drop_versions(
     ops: &Ops,
     DentryRef { directory, name }: DentryRef,
     scope: &Scope,
+    event: Option<Event>,
     is_chosen: impl Fn(&[VersionRef], &VersionRef) -> bool + Send + 'static,
-) -> Result<()> {
+) -> Result<bool> {
     let (keys, owned) = (dentries::name_keys(&name).into(), scope.clone());
     let dropped = ops.committer.commit(directory, keys, move |draft| {
         // A purge releases all history itself, from rows that must hold still.
         if draft.header.is_purging() {
-            return Ok(Vec::new());
+            return Ok(<_>::default());
         }
         let all = history::get(draft, &name)?.versions;
         // A file that has moved on lives too.
@@ -168,10 +184,14 @@ async fn drop_versions(
         };
         let mut survivors: Vec<_> = all.iter().filter(has_moved).map(|it| it.lineage).collect();
         survivors.extend(live_lineage(draft, &name)?);
-        history::purge(draft, &name, &owned, &survivors, |it| is_chosen(&all, it))
+        let previous = history::purge(draft, &name, &owned, &survivors, |it| is_chosen(&all, it))?;
+        let any = all.iter().any(|it| is_chosen(&all, it));
+        event.iter().filter(|_| any).for_each(|event| draft.record(event.clone()));
+        Ok((previous, any))
     });
-    finish(ops, unless_missing(dropped.await)?.unwrap_or_default(), scope).await;
-    Ok(())
+    let (previous, any) = unless_missing(dropped.await)?.unwrap_or_default();
+    finish(ops, previous, scope).await;
+    Ok(any)
 }
 
 fn live_lineage(draft: &Draft, name: &str) -> Result<Option<Uuid>, Abort> {

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     Error, Path, Result, TransferOptions, Written,
+    api::Op,
     engine::{
         commit::{Abort, Draft},
         content::check_inline,
@@ -59,7 +60,7 @@ pub(crate) async fn rename(
     if options.at.is_some() {
         return Err(Error::invalid("an earlier state can be copied, but not moved"));
     }
-    let transfer = Transfer::new(from, to, options)?;
+    let transfer = Transfer::new(Op::Move, from, to, options)?;
     ops.retry_on_conflict(|| async {
         let (source, found) = ops.resolver.lookup_existing(from).await?;
         let (destination, mut checks) = Destination::lookup(ops, &transfer).await?;
@@ -201,8 +202,13 @@ impl Move<'_> {
                     let row = draft.bytes(&inline.key())?.ok_or_else(lost)?;
                     data = check_inline(inline, row, path)?.clone();
                 }
-                let intent =
-                    Intent { claim_ref, then: None, copied: false, disposal: disposal.clone() };
+                let intent = Intent {
+                    claim_ref,
+                    then: None,
+                    copied: false,
+                    disposal: disposal.clone(),
+                    event: None,
+                };
                 dentries::put_intent(draft, source.name(), Some(inode.clone()), intent);
                 let mut inode = leaving(checks.refreshed(&inode).into_owned(), source);
                 if source.dir.id != to.id {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Conditions, Error, ErrorKind, Path, Result, Written,
-    api::Name,
+    api::{Name, Op},
     engine::{
         commit::{Abort, Draft},
         past::PastEntry,
@@ -195,6 +195,7 @@ impl Returning {
         let versions = self.retention.versions.max(in_trash + usize::from(self.own.is_none()));
         let disposal = Disposal::Replaced(Retention { versions, ..self.retention.clone() });
         let created = present.is_none();
+        draft.record(dentries::event(Op::Restore, &checks.conditions.actor, &at.path, &inode));
         dentries::replace(draft, name, present, Some(inode.clone()), disposal)?;
         Ok(Placed { inode, created })
     }

@@ -5,7 +5,7 @@ use std::{mem, sync::Arc};
 use super::{Ops, amend::amend, folders, rules, spare::Spare};
 use crate::{
     Entry, Patch, Path, Result,
-    api::Property,
+    api::{Op, Property},
     engine::{
         commit::{Abort, Draft},
         tree::{
@@ -49,6 +49,8 @@ async fn in_place(
         let inode = checked(draft, at, &old, &checks, &patch)?;
         let changes = inode != *checks.refreshed(&old);
         if changes {
+            let event = dentries::event(Op::Update, &checks.conditions.actor, &at.path, &inode);
+            draft.record(event.with("metadata", true));
             let (old, disposal) = (spare.twin(draft, &old)?, Disposal::Amended(retention.clone()));
             dentries::replace(draft, at.name(), Some(old), Some(inode.clone()), disposal)?;
         }
@@ -75,7 +77,8 @@ async fn with_rules(
     let dir = ops.resolver.directory(&at.path).await?.filter(|dir| dir.id == found.id);
     edit::touch(&ops.committer, &dir.ok_or(Abort::Outdated)?).await?;
     let disposal = Disposal::Amended(ops.retention_at(at, &checks.conditions));
-    let amended = amend(ops, at, Some(found), disposal, move |draft, at, old| {
+    let actor = checks.conditions.actor.clone();
+    let amended = amend(ops, at, Some(found), disposal, &actor, move |draft, at, old| {
         let mut inode = checked(draft, at, old.ok_or(Abort::Outdated)?, &checks, &patch)?;
         inode.rules = Some(Box::new(rules::patched(inode.rules(), patch.rules)?));
         Ok((inode, ()))

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use crate::{
     Error, ErrorKind, Result,
     api::{
-        AccountChanges, AccountRow, AccountUpdate,
+        AccountChanges, AccountRow, AccountUpdate, Event, Hook, HookState,
         limits::{MAX_ACCOUNT_ROW_BYTES, MAX_ACCOUNT_ROWS},
     },
     engine::commit::{Abort, Committer, Draft},
@@ -76,12 +76,14 @@ pub(crate) async fn change(
     committer: &Arc<Committer>,
     generation: Option<u64>,
     updates: Vec<AccountUpdate>,
+    events: Vec<Event>,
 ) -> Result<bool> {
     let keys = updates.iter().map(|(name, _)| key(name)).collect();
     let changed = committer.commit(ACCOUNTS, keys, move |draft| {
         if generation.is_some_and(|it| it != draft.header.accounts.generation) {
             return Ok(false);
         }
+        events.iter().for_each(|event| draft.record(event.clone()));
         updates.iter().try_for_each(|update| apply(draft, update)).map(|()| true)
     });
     Ok(changed.await?)
@@ -104,7 +106,12 @@ fn apply(draft: &mut Draft, (name, row): &AccountUpdate) -> Result<(), Abort> {
             return Err(Error::new(ErrorKind::TooLarge, limit).into());
         }
         Some(value) => draft.put_row(key(name), Row::plain(value)),
-        None => draft.remove(key(name)),
+        None => {
+            if let Some(AccountRow::Hook(_)) = draft.bytes(&key(name))?.and_then(intact) {
+                draft.remove_if_present(Section::Hooks.key(name))?;
+            }
+            draft.remove(key(name));
+        }
     }
     let header = &mut draft.header.accounts;
     header.has_users |= matches!(row, Some(AccountRow::User(_)));
@@ -150,6 +157,37 @@ pub(crate) async fn last_use(
         _ => None,
     };
     Ok(found.ok_or(Abort::PartitionMissing)?.rows.iter().map(last_used).collect())
+}
+
+pub(crate) async fn hook_state(committer: &Committer, hook: Uuid) -> Result<HookState> {
+    let key = Section::Hooks.key(Hook::key(hook));
+    Ok(state_in(committer.store.row(ACCOUNTS, key, ReadLevel::Quorum).await?.as_ref()))
+}
+
+pub(crate) async fn swap_hook_state(
+    committer: &Arc<Committer>,
+    hook: Uuid,
+    from: HookState,
+    to: HookState,
+) -> Result<bool> {
+    let keys = [Section::Accounts, Section::Hooks].map(|section| section.key(Hook::key(hook)));
+    let swapped = committer.commit(ACCOUNTS, keys.to_vec(), move |draft| {
+        draft.idempotent();
+        // Losing it costs a repeat.
+        draft.skip_fsync();
+        let state = state_in(draft.bytes(&keys[1])?);
+        let holds = draft.bytes(&keys[0])?.is_some() && (state == from || state == to);
+        if holds {
+            draft.put(keys[1].clone(), &to);
+        }
+        Ok(holds)
+    });
+    Ok(swapped.await?)
+}
+
+/// With a damaged one, the hook's deliveries begin anew.
+fn state_in(row: Option<&Bytes>) -> HookState {
+    row.and_then(|row| decode(row).ok()).unwrap_or_default()
 }
 
 fn token_keys(tokens: &[Uuid]) -> Vec<Key> {

@@ -8,18 +8,20 @@ use uuid::Uuid;
 use crate::{
     Error, ErrorKind, Result,
     api::{
-        Name, Person, Share, ShareAccess, ShareFault,
+        Actor, Event, Name, Op, Person, Recipient, Share, ShareAccess, ShareFault,
         limits::{MAX_SHARE_PATH_BYTES, MAX_SHARES, MAX_SHARES_PER_USER},
+        time::rfc3339,
     },
     engine::{
         commit::{Abort, Committer, Draft},
+        feed::record::commit_to_shard,
         tree::{Location, Resolver, dentries, edit, errors::not_directory},
         txn::{claims, conflicts::Conflicts},
     },
     env::Millis,
     format::{
         Dentry, DentryRef, Inode, Job, NAMESPACE, SHARDS, StoredShare, Task, decode, shard,
-        unless_damaged,
+        system_time, unless_damaged,
     },
     memory,
     store::{Scan, Section},
@@ -32,6 +34,7 @@ pub(crate) async fn create(
     committer: &Arc<Committer>,
     resolver: &Resolver,
     share: Share,
+    actor: &Actor,
 ) -> Result<Share> {
     let (at, inode) = resolver.lookup_existing(&share.path).await?;
     let (directory, created) = (inode.is_directory(), committer.now());
@@ -49,21 +52,44 @@ pub(crate) async fn create(
     require_room_for(committer, &share).await?;
     attach(committer, resolver, &at, &share).await?;
     let dentry = (!directory).then(|| at.dentry_ref());
-    store(committer, StoredShare { share: share.clone(), job: None, dentry }).await.map(|()| share)
+    let event = Some(event(Op::ShareCreate, actor, &share));
+    store(committer, StoredShare { share: share.clone(), job: None, dentry }, event)
+        .await
+        .map(|()| share)
 }
 
-pub(crate) async fn store(committer: &Arc<Committer>, stored: StoredShare) -> Result<()> {
+fn event(op: Op, actor: &Actor, share: &Share) -> Event {
+    let event = Event::new(op, actor).at(&share.path, share.directory);
+    let event = match &share.recipient {
+        Some(Recipient::User { name, .. }) => event.with("user", name),
+        Some(Recipient::Group(name)) => event.with("group", name),
+        None => event.with("has_password", share.password.is_some()),
+    };
+    let expires = share.expires.map(|time| rfc3339(system_time(time)).to_string());
+    let event = event.with("share", share.id).with("access", share.access);
+    event.with("creator", &share.creator).with("expires", expires)
+}
+
+pub(crate) async fn store(
+    committer: &Arc<Committer>,
+    stored: StoredShare,
+    event: Option<Event>,
+) -> Result<()> {
     let id = stored.share.id;
     let job = committer.new_job(Task::ExpireShare(id));
-    let written =
-        committer.commit(StoredShare::shard(id), vec![StoredShare::key(id)], move |draft| {
-            draft.idempotent();
+    let written = commit_to_shard(
+        committer,
+        StoredShare::shard(id),
+        vec![StoredShare::key(id)],
+        event,
+        move |draft| {
             if draft.header.rows(Section::Shares) >= MAX_PER_SHARD as u64 {
                 return Err(too_many(format!("the server holds about {MAX_SHARES} links")).into());
             }
             put(draft, stored.clone(), &job)
-        });
-    Ok(written.await?)
+        },
+    );
+    written.await
 }
 
 pub(crate) async fn fault(resolver: &Resolver, share: &Share) -> Result<Option<ShareFault>> {
@@ -167,7 +193,7 @@ pub(crate) async fn relink(
         // If it has moved on, that move says where to.
         let there = resolver.inode(dentry.directory, &dentry.name).await?;
         let dentry = there.filter(|it| it.lineage() == to).map(|_| dentry.clone());
-        let relinked = change(committer, link.share.id, move |draft, mut stored| {
+        let relinked = change(committer, link.share.id, None, move |draft, mut stored| {
             (stored.share.lineage, stored.dentry) = (to, dentry.clone().or(stored.dentry));
             draft.put(StoredShare::key(stored.share.id), &stored);
             Ok(())
@@ -189,7 +215,7 @@ pub(crate) async fn attach_all(committer: &Arc<Committer>, resolver: &Resolver) 
         };
         attach(committer, resolver, &at, &link.share).await?;
         let dentry = (!link.share.directory).then(|| at.dentry_ref());
-        change(committer, link.share.id, move |draft, stored| {
+        change(committer, link.share.id, None, move |draft, stored| {
             draft.put(
                 StoredShare::key(stored.share.id),
                 &StoredShare { dentry: dentry.clone(), ..stored },
@@ -235,8 +261,14 @@ async fn attach(
     }
 }
 
-pub(crate) async fn reassign(committer: &Arc<Committer>, id: Uuid, to: Person) -> Result<()> {
-    let reassigned = change(committer, id, move |draft, mut stored| {
+pub(crate) async fn reassign(
+    committer: &Arc<Committer>,
+    share: Share,
+    to: Person,
+    actor: &Actor,
+) -> Result<()> {
+    let (id, event) = (share.id, event(Op::ShareUpdate, actor, &share).with("creator", &to.name));
+    let reassigned = change(committer, id, Some(event), move |draft, mut stored| {
         (stored.share.creator, stored.share.incarnation) = (Some(to.name.clone()), to.id);
         draft.put(StoredShare::key(id), &stored);
         Ok(())
@@ -244,19 +276,24 @@ pub(crate) async fn reassign(committer: &Arc<Committer>, id: Uuid, to: Person) -
     reassigned.await
 }
 
-pub(crate) async fn revoke(committer: &Arc<Committer>, id: Uuid) -> Result<()> {
-    let revoked = change(committer, id, |draft, stored| {
-        draft.remove(StoredShare::key(stored.share.id));
-        // Or links that are made and revoked would fill the work queue.
-        stored.job.map_or(Ok(()), |job| draft.remove_if_present(Section::Work.key(job)))
-    });
+pub(crate) async fn revoke(committer: &Arc<Committer>, share: Share, actor: &Actor) -> Result<()> {
+    let revoked = change(
+        committer,
+        share.id,
+        Some(event(Op::ShareRevoke, actor, &share)),
+        |draft, stored| {
+            draft.remove(StoredShare::key(stored.share.id));
+            // Or links that are made and revoked would fill the work queue.
+            stored.job.map_or(Ok(()), |job| draft.remove_if_present(Section::Work.key(job)))
+        },
+    );
     revoked.await
 }
 
 /// The sweeper's job. If it comes early, it leaves another.
 pub(crate) async fn expire(committer: &Arc<Committer>, id: Uuid) -> Result<()> {
     let again = committer.new_job(Task::ExpireShare(id));
-    let expired = change(committer, id, move |draft, stored| {
+    let expired = change(committer, id, None, move |draft, stored| {
         if stored.share.is_damaged() {
             return Ok(());
         }
@@ -273,15 +310,21 @@ pub(crate) async fn expire(committer: &Arc<Committer>, id: Uuid) -> Result<()> {
 async fn change(
     committer: &Arc<Committer>,
     id: Uuid,
+    event: Option<Event>,
     change: impl Fn(&mut Draft, StoredShare) -> Result<(), Abort> + Send + 'static,
 ) -> Result<()> {
     let key = StoredShare::key(id);
-    let changed = committer.commit(StoredShare::shard(id), vec![key.clone()], move |draft| {
-        draft.idempotent();
-        let stored = draft.bytes(&key)?.map(|row| decode_or_damaged(id, row));
-        stored.map_or(Ok(()), |stored| change(draft, stored))
-    });
-    Ok(changed.await?)
+    let changed = commit_to_shard(
+        committer,
+        StoredShare::shard(id),
+        vec![key.clone()],
+        event,
+        move |draft| {
+            let stored = draft.bytes(&key)?.map(|row| decode_or_damaged(id, row));
+            stored.map_or(Ok(()), |stored| change(draft, stored))
+        },
+    );
+    changed.await
 }
 
 fn put(draft: &mut Draft, mut stored: StoredShare, expiry: &Job) -> Result<(), Abort> {

@@ -18,6 +18,7 @@ use crate::{
     ErrorKind, Result,
     engine::{
         commit::Committer,
+        feed::record::record,
         ops::{rewind, rules::Round},
         references,
         registry::{sessions, shares},
@@ -188,6 +189,7 @@ async fn do_job(pass: &Pass<'_>, shard: Uuid, queued: &QueuedJob) -> Result<Opti
             let release = references::release(committer, reference, pass.spares_downloads());
             pass.erase_later(pass.step(due, release).await?).await?;
         }
+        Task::Record(event) => pass.step(due, record(committer, *event)).await?,
         Task::ExpireShare(id) => pass.step(due, shares::expire(committer, id)).await?,
         Task::ExpireSessions(user) => pass.step(due, sessions::expire(committer, user)).await?,
         Task::ApplyRules(folder) => {

@@ -2,8 +2,8 @@
 
 use super::{history, resources};
 use crate::{
-    Result,
-    api::{ChangeKind, Scope},
+    Path, Result,
+    api::{Actor, ChangeKind, Event, Op, Scope},
     engine::commit::{Abort, Draft},
     format::{
         Dentry, Disposal, FollowUp, Inode, Intent, LivesOn, NAMESPACE, QueuedAppender,
@@ -109,6 +109,12 @@ fn purge(draft: &mut Draft, name: &str, old: Option<Inode>, scope: &Scope) -> Re
     history::purge(draft, name, scope, &[], |_| true).map(drop)
 }
 
+/// For `inode` as the change leaves it, or as it was if it goes.
+pub(crate) fn event(op: Op, actor: &Actor, path: &Path, inode: &Inode) -> Event {
+    let file = (!inode.is_directory()).then(|| (inode.size(), inode.etag()));
+    Event { file, ..Event::new(op, actor).at(path, inode.is_directory()) }
+}
+
 /// Begins the span of `new`, unless it goes on with that of `old`.
 fn stamp(
     draft: &mut Draft,
@@ -159,6 +165,7 @@ pub(crate) fn put_intent(draft: &mut Draft, name: &str, inode: Option<Inode>, mu
         let mut vacated_names = draft.header.directory.vacated_names.clone();
         vacated_names.pass_on(name, inode.as_ref(), Some(then), draft.now);
     }
+    intent.event = intent.event.map(|event| Box::new(draft.identify(*event)));
     // The decision commits later, and makes this durable.
     draft.skip_fsync();
     draft.header.directory.intents += 1;

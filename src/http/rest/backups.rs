@@ -14,7 +14,7 @@ use crate::http::common::{
 pub(crate) async fn begin(req: FileRequest, body: Body) -> HttpResult {
     req.query.refuse_unknown()?;
     refuse_body(&req, body).await?;
-    let number = req.files.begin_backup().await?;
+    let number = req.files.begin_backup(<_>::default()).await?;
     let location = header_value(format!("{}-/backups/{number}", req.base.root_href()));
     let document = json::document(&serde_json::json!({ "number": number }));
     Ok((StatusCode::CREATED, [(header::LOCATION, location)], document).into_response())

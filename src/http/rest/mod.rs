@@ -1,12 +1,14 @@
 //! The REST routes, and the verbs that they share with WebDAV.
 
 mod archive;
+pub(crate) mod audit;
 pub(crate) mod backups;
 mod changes;
 mod cursors;
 mod documents;
 mod download;
 pub(crate) mod groups;
+pub(crate) mod hooks;
 mod json;
 mod listing;
 pub(crate) mod locks;

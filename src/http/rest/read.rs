@@ -7,12 +7,13 @@ use crate::{
 };
 
 /// Switches that say nothing when they are off.
-const SWITCHES: [&str; 12] = [
+const SWITCHES: [&str; 13] = [
     "stat",
     "summary",
     "rules",
     "space",
     "timeline",
+    "activity",
     "versions",
     "predecessors",
     "deleted",

@@ -51,7 +51,7 @@ pub(crate) async fn create(req: FileRequest, body: Body) -> HttpResult {
         req.files.check(&path, Conditions { if_match, ..Conditions::default() }).await?;
     }
     let share = Share { id, path, access, expires, password, recipient, ..Share::default() };
-    let share = req.files.create_share(share).await?;
+    let share = req.files.create_share(share, <_>::default()).await?;
     let mut answer = describe(&share, None);
     answer["url"] = match share.recipient {
         Some(_) => req.base.href(&share.path, share.directory),
@@ -93,7 +93,7 @@ pub(crate) async fn revoke(req: FileRequest, _: Body) -> HttpResult {
     let id = req.path.name().parse().map_err(|_| {
         Problem::new(StatusCode::NOT_FOUND, "that is no link's id; GET /-/shares lists them")
     })?;
-    req.files.revoke_share(id).await?;
+    req.files.revoke_share(id, <_>::default()).await?;
     Ok(documents::written(false))
 }
 

@@ -20,8 +20,6 @@ pub(crate) use self::{
     metrics::serve_metrics,
     router::main_protocol,
     state::AppState,
-    transport::{
-        Limits, Listener, Origins, Proxies, Server, Tls, parse_host, parse_network, parse_origin,
-    },
+    transport::{Limits, Listener, Origins, Proxies, Server, Tls, parse_host, parse_origin},
     webhdfs_port::webhdfs_protocol,
 };

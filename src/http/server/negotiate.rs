@@ -62,4 +62,13 @@ page_or_data! {
     users: ui::accounts::users, rest::users::list;
     user: ui::accounts::user, rest::users::get;
     groups: ui::accounts::groups, rest::groups::list;
+    hooks: ui::hooks::page, rest::hooks::list;
+}
+
+/// A browser follows the links to the exports too.
+pub(super) async fn audit(req: FileRequest, _: Body) -> HttpResult {
+    match ui::wants_page(&req.parts) && req.query.value("format")?.is_none() {
+        true => ui::events::audit(&req).await,
+        false => rest::audit::get(&req).await,
+    }
 }

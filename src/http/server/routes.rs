@@ -91,6 +91,11 @@ pub const ROUTES: &[Route] = routes! {
     "*"         "/-/private/{path}"     []                         Private;
 
     "GET"       "/-/changes"            ["path", "since", "wait"]  AnyGrant   rest::changes;
+    "GET"       "/-/audit"              AUDIT_OPTIONS              Users      negotiate::audit;
+    "GET"       "/-/hooks"              []                         Users      negotiate::hooks;
+    "POST"      "/-/hooks"              []                         Users      rest::hooks::create;
+    "DELETE"    "/-/hooks/{id}"         []                         Users      rest::hooks::delete;
+    "POST"      "/-/hooks/{id}/test"    []                         Users      rest::hooks::test;
     "POST"      "/-/shares"             []                         Users      rest::shares::create;
     "GET"       "/-/shares"             ["path", "user", "received"] Users      negotiate::shares;
     "DELETE"    "/-/shares/{id}"        []                         Users      rest::shares::revoke;
@@ -168,12 +173,37 @@ const POST_OPTIONS: [&str; 10] = [
 ];
 const DELETE_OPTIONS: [&str; 4] = ["recursive", "purge", "version", "deleted"];
 #[rustfmt::skip]
-const GET_OPTIONS: [&str; 26] = [
-    "stat", "summary", "versions", "deleted", "version", "recursive", "limit", "after", "find",
-    "zip", "name", "rules", "at", "predecessors",
+const AUDIT_OPTIONS: [&str; 9] =
+    ["path", "user", "op", "since", "until", "order", "after", "limit", "format"];
+const GET_OPTIONS: [&str; 27] = [
+    "stat",
+    "summary",
+    "versions",
+    "deleted",
+    "version",
+    "recursive",
+    "limit",
+    "after",
+    "find",
+    "zip",
+    "name",
+    "rules",
+    "at",
+    "predecessors",
     // For pages.
-    "preview", "thumbnail", "sort", "view", "hidden", "added", "page", "show",
-    "charset", "source", "space", "timeline",
+    "preview",
+    "thumbnail",
+    "sort",
+    "view",
+    "hidden",
+    "added",
+    "page",
+    "show",
+    "charset",
+    "source",
+    "space",
+    "timeline",
+    "activity",
 ];
 
 /// Whether any route takes this option.

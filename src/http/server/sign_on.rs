@@ -15,7 +15,7 @@ use super::{
 use crate::{
     ErrorKind,
     auth::{AuthError, Callback, FLOW_LIFETIME, SignOn},
-    http::common::{HttpResult, Query, cookies, own_origin},
+    http::common::{HttpResult, Query, auth_request, cookies, own_origin},
 };
 
 pub(super) const CALLBACK_OPTIONS: [&str; 4] = ["code", "state", "error", "iss"];
@@ -44,6 +44,9 @@ pub(super) async fn callback(PublicRequest { state, parts, .. }: PublicRequest) 
     };
     state.wait_for_store().await?;
     let outcome = state.access.finish_sign_on(callback).await;
+    if let Err(error) = &outcome {
+        state.access.record_refusal(None, auth_request(&parts)?.client, error);
+    }
     let mut response = respond(&state, &parts, &ReturnUrl::parse(&state, None), outcome).await?;
     set_flow(&mut response, &state, &parts, flow, (String::new(), Duration::ZERO));
     Ok(response)

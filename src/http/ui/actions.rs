@@ -24,6 +24,7 @@ pub(super) async fn folder_etag(req: &FileRequest) -> crate::Result<Option<Strin
 pub(super) struct Actions {
     pub download: bool,
     pub history: bool,
+    pub activity: bool,
     /// Also above a grant, which is where a granted folder goes when it is deleted.
     pub trash: bool,
     pub add: bool,
@@ -54,6 +55,7 @@ impl Actions {
         Self {
             download: rights.include(Rights::VIEW),
             history: rights.include(Rights::READ) && ui_flags.keeps_history,
+            activity: rights.include(Rights::READ),
             trash: caller.rights_within(path).include(Rights::READ) && ui_flags.keeps_history,
             add,
             replace: rights.include(Rights::WRITE),

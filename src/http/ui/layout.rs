@@ -145,6 +145,8 @@ impl Layout {
             (true, "Locks", "locks"),
             (manages, "Users", "users"),
             (manages, "Groups", "groups"),
+            (manages, "Audit", "audit"),
+            (manages, "Webhooks", "hooks"),
         ];
         tabs.into_iter().filter(|tab| tab.0).map(|(_, name, href)| (name, href))
     }

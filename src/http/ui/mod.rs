@@ -5,8 +5,10 @@ mod actions;
 mod assets;
 mod display;
 mod error_pages;
+pub(crate) mod events;
 mod folder;
 pub(crate) mod forms;
+pub(crate) mod hooks;
 mod index;
 mod layout;
 pub(crate) mod links;
@@ -61,6 +63,7 @@ pub(crate) fn is_asked_for(req: &FileRequest) -> Result<bool, Problem> {
         || req.query.flag("preview")?
         || req.query.flag("space")?
         || req.query.flag("timeline")?
+        || req.query.flag("activity")?
         || wants_page(&req.parts) && !wants_data(req)?)
 }
 
@@ -85,6 +88,9 @@ pub(crate) async fn get(req: &mut FileRequest) -> Result<Option<Response>, Probl
     } else if req.query.flag("timeline")? {
         rest::allow_only(req, "the timeline", &["timeline"])?;
         timeline::page(req).await.map(Some)
+    } else if req.query.flag("activity")? {
+        rest::allow_only(req, "the activity", &["activity", "after"])?;
+        events::activity(req).await.map(Some)
     } else if req.query.flag("preview")? {
         rest::allow_only(
             req,

@@ -25,7 +25,7 @@ impl Follower {
 
     /// Takes one page, and returns how many changes it had. After a failure it takes the same again.
     pub async fn follow(&mut self, fs: &FileSystem, wait: Duration) -> Result<usize> {
-        let options = ChangesOptions { since: Some(self.cursor), wait };
+        let options = ChangesOptions { since: Some(self.cursor), wait, with_events: false };
         let page = fs.changes(&self.watched, options).await?;
         for change in &page.changes {
             let found = look(fs, &change.path, change.kind.is_tree()).await?;

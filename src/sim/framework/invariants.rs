@@ -9,7 +9,7 @@ use crate::{
     Entry, ErrorKind, FileService, FileSystem, OpenOptions, Path, Result, Rules, RulesPatch,
     Summary,
     format::{
-        ACCOUNTS, Dentry, Header, History, NAMESPACE, ROOT, SHARDS, decode, is_feed_shard,
+        ACCOUNTS, Dentry, Header, History, NAMESPACE, ROOT, SHARDS, decode, is_of_feed,
         is_upload_directory, shard, system_time,
     },
     sim::history::{NAMES, Observation, View},
@@ -175,7 +175,7 @@ pub async fn nothing_leaks(world: &World, fs: &FileSystem) -> Result<(), String>
             return Err("gc finds work without end".into());
         }
     }
-    let stays = |id| is_feed_shard(id) || id == ACCOUNTS;
+    let stays = |id| is_of_feed(id) || id == ACCOUNTS;
     for (id, partition) in world.store.contents().into_iter().filter(|(id, _)| !stays(*id)) {
         let fixed = [NAMESPACE, ROOT].contains(&id) || (0..SHARDS).any(|it| shard(it) == id);
         let rows = partition.rows.keys().filter(|key| key.section != Section::Names);

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     client::Clients,
     command::Command,
+    events,
     follower::Follower,
     invariants,
     world::{HOUR, Replica, World, simulate},
@@ -122,8 +123,17 @@ impl Schedule {
         invariants::collect_garbage(&verifier).await?;
         final_read().await?;
         let history = clients.history.borrow().clone();
-        let semantics = check(&history, self.serial_reads)?;
+        let with_events =
+            events::settle(&verifier, &history).await.and_then(|(settled, happened)| {
+                check(&settled, &happened, self.serial_reads)
+                    .map_err(|it| format!("by the events, {it}"))
+            });
+        // What explains that explains the history too, so this is only to name the first fault.
+        if with_events.is_err() {
+            check(&history, &[], self.serial_reads)?;
+        }
         follower.verify(&verifier).await?;
+        let semantics = with_events?;
         invariants::totals(&world, &verifier).await?;
         unswept.and(invariants::fsck(&world).await)?;
         if self.seed % 4 == 1 {

@@ -23,11 +23,26 @@ pub enum Semantics {
 }
 
 /// Semantics that explain the history, or the call that no explanation gets past.
-pub fn check(history: &[Operation], serial_reads: bool) -> Result<Semantics, String> {
+///
+/// The calls in `happened` got no answer, but took effect before the last read.
+pub fn check(
+    history: &[Operation],
+    happened: &[u64],
+    serial_reads: bool,
+) -> Result<Semantics, String> {
+    let end = history.iter().map(|op| op.invoked).max().unwrap_or_default();
+    let is_open = |op: &Operation| op.outcome == Outcome::Unknown && !happened.contains(&op.id);
+    let with_deadline = |op: &Operation| match op.outcome {
+        Outcome::Unknown => {
+            Operation { returned: if is_open(op) { u64::MAX } else { end }, ..op.clone() }
+        }
+        _ => op.clone(),
+    };
+    let history: Vec<_> = history.iter().map(with_deadline).collect();
     let mut history: Vec<_> = history.iter().collect();
     history.retain(|op| op.outcome != Outcome::Unknown || !op.call.only_reads());
-    history.sort_by_key(|op| deadline(op));
-    let unknown = history.iter().filter(|op| op.outcome == Outcome::Unknown).count();
+    history.sort_by_key(|op| op.returned);
+    let unknown = history.iter().filter(|op| is_open(op)).count();
     let looser = &[Semantics::MultiStep, Semantics::DirtyReads][..if serial_reads { 1 } else { 2 }];
     // A call of unknown outcome may take its steps at any time, and a copy may read a name again
     // without end. Each of those multiplies the search, so the simplest explanations come first.
@@ -46,8 +61,9 @@ pub fn check(history: &[Operation], serial_reads: bool) -> Result<Semantics, Str
     Err(format!("the model cannot explain {}", history[furthest]))
 }
 
-fn deadline(op: &Operation) -> u64 {
-    if op.outcome == Outcome::Unknown { u64::MAX } else { op.returned }
+/// Whether it may never have happened.
+fn is_optional(op: &Operation) -> bool {
+    op.returned == u64::MAX
 }
 
 #[derive(Clone, Hash)]
@@ -93,21 +109,19 @@ impl Search<'_> {
     fn from(&mut self, state: State) -> bool {
         let history = self.history;
         let first = (0..history.len()).find(|&index| !state.is_finished(index));
-        let Some(first) = first.filter(|&index| history[index].outcome != Outcome::Unknown) else {
+        let Some(first) = first.filter(|&index| !is_optional(history[index])) else {
             return true;
         };
         self.furthest = self.furthest.max(first);
         if !self.can_afford(&state) || !self.seen.insert(fingerprint(&state)) {
             return false;
         }
-        let unknown = || (0..history.len()).filter(|&it| history[it].outcome == Outcome::Unknown);
+        let unknown = || (0..history.len()).filter(|&it| is_optional(history[it]));
         let may_guess = unknown().filter(|&index| state.has_begun(index)).count() < self.guesses;
         let running: Vec<_> = (first..history.len())
             .filter(|&index| history[index].invoked < history[first].returned)
             .filter(|&index| !state.is_finished(index))
-            .filter(|&it| {
-                may_guess || state.has_begun(it) || history[it].outcome != Outcome::Unknown
-            })
+            .filter(|&it| may_guess || state.has_begun(it) || !is_optional(history[it]))
             .collect();
         let mut choices = Vec::new();
         for &index in &running {

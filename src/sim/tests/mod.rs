@@ -7,6 +7,7 @@ mod quick {
     mod checker;
     mod costs;
     mod damage;
+    mod events;
     mod expiry;
     mod feed;
     mod history;
@@ -51,7 +52,7 @@ use crate::{
         RewindState, Undo,
     },
     env::Safeguard,
-    format::{is_feed_shard, system_time},
+    format::{is_of_feed, system_time},
     store::{
         Section,
         simulated::Fault::{self, Crash, PowerCut},
@@ -123,5 +124,5 @@ async fn cursor(fs: &FileSystem) -> Result<Cursor> {
 }
 
 async fn changes(fs: &FileSystem, since: Cursor, wait: Duration) -> Result<Changes> {
-    fs.changes(&Path::root(), ChangesOptions { since: Some(since), wait }).await
+    fs.changes(&Path::root(), ChangesOptions { since: Some(since), wait, with_events: false }).await
 }

@@ -35,6 +35,8 @@ pub(crate) struct Counts {
     pub sessions: u64,
     /// Those that the store keeps, and not those of a users file.
     pub users: u64,
+    /// As they are stored, so some twice, and expired ones until they are dropped.
+    pub events: u64,
     /// Waiting for a sweeper.
     pub jobs: u64,
     /// Partitions that changed during every reading, so that their rows could not be added up.
@@ -52,6 +54,7 @@ impl AddAssign for Counts {
         self.uploads += other.uploads;
         self.sessions += other.sessions;
         self.users += other.users;
+        self.events += other.events;
         self.jobs += other.jobs;
         self.busy += other.busy;
     }

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     Result,
     api::limits::MAX_REQUEST_PATH_DEPTH,
-    format::{ROOT, is_feed_shard},
+    format::{ROOT, is_of_feed},
     tools::common::Reader,
 };
 
@@ -123,7 +123,7 @@ impl StoreCheck {
             progress.inc(1);
             let Some((id, version, check)) = reading else { continue };
             // The feed owns nothing, and even an idle server writes to it.
-            changed |= !is_feed_shard(id);
+            changed |= !is_of_feed(id);
             self.reports.remove(&id);
             let facts = match check {
                 Some(check) => self.absorb(id, check, checker),

@@ -20,7 +20,7 @@ use std::sync::{
     atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use futures_util::{Stream, TryStreamExt, future::ready};
+use futures_util::{Stream, TryStreamExt};
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::Instant};
@@ -33,7 +33,7 @@ use self::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    format::{Dentry, NAMESPACE, decode, stays_behind},
+    format::{Dentry, NAMESPACE, decode},
     store::{Section, Snapshot, Store},
     tools::common::Reader,
 };
@@ -150,7 +150,7 @@ impl Copier {
     }
 
     fn partitions(&self) -> impl Stream<Item = Result<Uuid>> {
-        self.source.store.direct().partitions().try_filter(|&id| ready(!stays_behind(id)))
+        self.source.store.direct().partitions()
     }
 
     /// Goes on past damage, so that one run finds all of it and copies all the rest.

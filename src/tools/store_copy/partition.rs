@@ -15,10 +15,10 @@ use super::{
 use crate::{
     Result,
     format::{
-        Header, Job, JournalSpan, NAMESPACE, Receipt, Task, decode, encode, journal_key,
-        stays_behind,
+        Header, Job, JournalSpan, NAMESPACE, Producer, Receipt, Task, decode, encode, feed_shard,
+        is_of_feed, journal_key, unless_damaged,
     },
-    store::{Commit, Key, Row, Scan, ScanPage, Section},
+    store::{Commit, Key, ReadLevel, Row, Scan, ScanPage, Section},
     tools::common::scan_of,
 };
 
@@ -113,13 +113,17 @@ impl<'a> PartitionCopy<'a> {
             counted.row_counts.values_mut().for_each(|count| count.rows = 0);
             counted.directory.inline_bytes = 0;
             let JournalSpan { trimmed, last, .. } = counted.journal;
-            trim = (last > trimmed).then(|| journal_key(last));
+            trim = (last > trimmed && !is_of_feed(original.id)).then(|| journal_key(last));
             counted.journal.trimmed = last;
         }
 
         let target = copier.target.store().tuning();
         let mut header = original.header.clone();
         (header.row_counts, header.journal) = (counted.row_counts, counted.journal);
+        if is_of_feed(original.id) {
+            header.journal = original.header.journal;
+            header.feed.copies += 1;
+        }
         header.directory.inline_bytes = counted.directory.inline_bytes;
         header.namespace.origin = (original.id == NAMESPACE).then_some(copier.target.unfinished);
         header.namespace.retired = None;
@@ -194,8 +198,8 @@ impl<'a> PartitionCopy<'a> {
             Section::Inline if self.checkpoint.spills_all => ScanPage::default(),
             _ => self.copier.source.store.scan(scan_from(self.original.id, cursor.clone())).await?,
         };
-        if section == Section::Journal {
-            self.keep_follow_ups(rows)?;
+        if section == Section::Journal && !is_of_feed(self.original.id) {
+            self.keep_unfinished(rows).await?;
         } else {
             let weight = rows.len() as u64 * ROW_WEIGHT;
             let page = self.translate(section, rows).await?;
@@ -221,13 +225,37 @@ impl<'a> PartitionCopy<'a> {
 
     /// Receipts are named by versions, which start anew in the copy. All that still matters of
     /// them is what is left to do, and that goes into the receipt of the next commit.
-    fn keep_follow_ups(&mut self, rows: Vec<(String, Bytes)>) -> Result<()> {
+    async fn keep_unfinished(&mut self, rows: Vec<(String, Bytes)>) -> Result<()> {
+        let mut announced = BTreeMap::new();
         for (_, row) in rows {
             let receipt: Receipt = decode(&row)?;
+            let is_in_feed = match receipt.sequence.filter(|_| !receipt.events.is_empty()) {
+                Some(sequence) => {
+                    if !announced.contains_key(&sequence.producer) {
+                        announced
+                            .insert(sequence.producer, self.announced_by(sequence.producer).await?);
+                    }
+                    announced[&sequence.producer] >= sequence.number
+                }
+                None => false,
+            };
+            self.receipt.events.extend(receipt.events.into_iter().filter(|_| !is_in_feed));
             self.receipt.follow_ups.extend(receipt.follow_ups);
             self.receipt.at = self.receipt.at.max(receipt.at);
         }
         Ok(())
+    }
+
+    /// The number of the last commit of a producer that is in the source's feed.
+    async fn announced_by(&self, producer: u64) -> Result<u64> {
+        let shard = feed_shard(Producer::shard(producer));
+        let header = Header::read(&self.copier.source.store, shard, ReadLevel::Quorum).await;
+        let feed = unless_damaged(header)?.flatten().unwrap_or_default().feed;
+        Ok(feed.producers.get(&producer).map_or(0, |it| it.through))
+    }
+
+    fn unfinished(&self) -> usize {
+        self.receipt.follow_ups.len() + self.receipt.events.len()
     }
 
     async fn translate(&self, section: Section, rows: Vec<(String, Bytes)>) -> Result<Page> {
@@ -235,7 +263,7 @@ impl<'a> PartitionCopy<'a> {
             // A visit erases a partition that it finds missing, which the copy may yet need as its own.
             if section == Section::Work
                 && let Task::Visit(directory) = decode::<Job>(&value)?.task
-                && (stays_behind(directory) || self.copier.source.is_gone(directory).await?)
+                && self.copier.source.is_gone(directory).await?
             {
                 return Ok::<_, crate::Error>(None);
             }
@@ -289,7 +317,7 @@ impl<'a> PartitionCopy<'a> {
     async fn commit_if_full(&mut self) -> Result<()> {
         let is_full = self.writes.len() >= MAX_ROWS
             || self.bytes >= MAX_BYTES
-            || self.receipt.follow_ups.len() >= MAX_FOLLOW_UPS;
+            || self.unfinished() >= MAX_FOLLOW_UPS;
         // The last commit follows anyway.
         if is_full && self.checkpoint.next.is_some() { self.commit().await } else { Ok(()) }
     }
@@ -299,7 +327,7 @@ impl<'a> PartitionCopy<'a> {
         let version = match self.version {
             Some(version) => version,
             // Most records need no more than this plain write.
-            None if self.writes.is_empty() && self.receipt.follow_ups.is_empty() => {
+            None if self.writes.is_empty() && self.unfinished() == 0 => {
                 self.version = Some(0);
                 return target.seed(partition, &self.checkpoint, &self.header).await;
             }
@@ -310,7 +338,7 @@ impl<'a> PartitionCopy<'a> {
                 target.seed(partition, &checkpoint, &header).await.map(|()| 0)?
             }
         };
-        if !self.receipt.follow_ups.is_empty() {
+        if self.unfinished() > 0 {
             let value = encode(&Receipt { commit: Uuid::new_v4(), ..take(&mut self.receipt) });
             self.writes.push((journal_key(version + 1), Some(Row::plain(value))));
             self.header.journal.last = version + 1;

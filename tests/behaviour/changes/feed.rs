@@ -55,7 +55,8 @@ impl Reader {
             let path = change["path"].as_str().unwrap().strip_prefix(&self.site.href("")).unwrap();
             format!("{path}{}", if change["tree"] == true { "/**" } else { "" })
         };
-        page["changes"].as_array().unwrap().iter().map(describe).collect()
+        let paths: BTreeSet<_> = page["changes"].as_array().unwrap().iter().map(describe).collect();
+        Vec::from_iter(paths)
     }
 }
 
@@ -72,8 +73,8 @@ async fn each_kind_of_write_is_told(site: Site) {
         (patch("/a"), &["/a"]),
         (site.transfer("MOVE", "/a/f", "/a/g"), &["/a/f", "/a/g"]),
         (site.transfer("MOVE", "/a/g", "/g"), &["/a/g", "/g"]),
-        (site.transfer("COPY", "/g", "/a/f"), &["/a/f"]),
-        (site.transfer("COPY", "/a", "/b"), &["/b/**"]),
+        (site.transfer("COPY", "/g", "/a/f"), &["/a/f", "/g"]),
+        (site.transfer("COPY", "/a", "/b"), &["/a", "/b/**"]),
         (site.transfer("MOVE", "/b", "/a/b"), &["/a/b/**", "/b/**"]),
         (site.put("/a/b/f", "in a moved copy"), &["/a/b/f"]),
         (site.delete("/g"), &["/g"]),

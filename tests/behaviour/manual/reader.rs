@@ -44,7 +44,7 @@ pub async fn follow(path: &str) {
 /// Pairs of what a page shows and what stands in for it, and the server's default address.
 async fn replacements(steps: &[Step]) -> (Vec<(String, String)>, String) {
     let mut pairs = Vec::new();
-    let words = steps.iter().flat_map(|step| step.text.split_whitespace());
+    let words = steps.iter().flat_map(|step| step.text.split([' ', '\n', '=']));
     for shown in words.filter(|word| word.starts_with("cassandra://")).collect::<BTreeSet<_>>() {
         let url = Store::new(Backend::Cassandra).url;
         if shown.ends_with("/classic") {

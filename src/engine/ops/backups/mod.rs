@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, File, Path, Result,
-    api::{BackupPage, Name},
+    api::{Actor, BackupPage, Event, Name, Op},
     engine::{
         commit::Committer,
         past::{Moment, PastEntry},
@@ -34,7 +34,11 @@ const PAGE_BYTES: usize = 2 << 20;
 
 /// Every write that begins after this returns is stamped with the new era, and none that ended
 /// before it began.
-pub(super) async fn begin_era(ops: &Ops, pin_for: Option<Millis>) -> Result<u64> {
+pub(super) async fn begin_era(
+    ops: &Ops,
+    pin_for: Option<Millis>,
+    event: Option<Event>,
+) -> Result<u64> {
     let begun = ops.committer.commit(NAMESPACE, Vec::new(), move |draft| {
         let (now, namespace) = (draft.now, &mut draft.header.namespace);
         namespace.era += 1;
@@ -45,14 +49,16 @@ pub(super) async fn begin_era(ops: &Ops, pin_for: Option<Millis>) -> Result<u64>
                 format!("{MAX_PINS} backups are running, or broke off in the last ten minutes");
             return Err(Error::new(ErrorKind::TooMany, message).into());
         }
-        Ok(namespace.era)
+        let era = namespace.era;
+        event.iter().for_each(|event| draft.record(event.clone()));
+        Ok(era)
     });
     let era = begun.await?;
     ops.resolver.namespace().await.map(|_| era)
 }
 
-pub(crate) async fn begin(ops: &Ops) -> Result<u64> {
-    begin_era(ops, Some(PIN_SPAN)).await
+pub(crate) async fn begin(ops: &Ops, actor: &Actor) -> Result<u64> {
+    begin_era(ops, Some(PIN_SPAN), Some(Event::new(Op::Backup, actor))).await
 }
 
 pub(crate) async fn renew(ops: &Ops, era: u64) -> Result<()> {

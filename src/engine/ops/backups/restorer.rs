@@ -111,9 +111,11 @@ impl Restorer {
                     .await
                     .map(drop)
             }
-            BackupLine::Link(stored) => shares::store(committer, *stored).await,
+            BackupLine::Link(stored) => shares::store(committer, *stored, None).await,
             BackupLine::Account(row) => {
-                accounts::change(committer, None, vec![(row.key(), Some(*row))]).await.map(drop)
+                accounts::change(committer, None, vec![(row.key(), Some(*row))], Vec::new())
+                    .await
+                    .map(drop)
             }
             BackupLine::HasUsers {} => accounts::close_to_anonymous(committer).await,
             BackupLine::Roster(key, incarnation) => {

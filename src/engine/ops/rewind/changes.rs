@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::{
     Conditions, DeleteOptions, Error, ErrorKind, MkdirOptions, Path, Result, Tags, TransferOptions,
-    api::{Actor, MissReason, Name, Scope, StateList},
+    api::{Actor, MissReason, Name, Op, Scope, StateList},
     engine::{
         commit::Abort,
         ops::{Ops, delete, mkdir, rename, restore},
@@ -57,10 +57,10 @@ impl<'a> Changes<'a> {
     pub fn new(
         ops: &'a Ops,
         past: Past,
-        StoredRewind { rewind, era, scope, .. }: &StoredRewind,
+        StoredRewind { rewind, era, scope, token, .. }: &StoredRewind,
     ) -> Self {
         let (top, to, dry_run) = (rewind.path.clone(), rewind.to, rewind.dry_run);
-        let actor = Actor { name: rewind.user.clone(), ..Actor::default() };
+        let actor = Actor { name: rewind.user.clone(), token: *token, ..Actor::default() };
         Self { ops, past, top, to, began: Moment::Era(*era), dry_run, scope: scope.clone(), actor }
     }
 
@@ -372,6 +372,9 @@ impl<'a> Changes<'a> {
                     old.clone().ok_or_else(|| Abort::from(parent_missing(&at.path)))?;
                 checks.check(at, Some(&folder), LockScope::Entry, draft.now)?;
                 folder.take_labels_of(&labels);
+                let event =
+                    dentries::event(Op::Update, &checks.conditions.actor, &at.path, &folder);
+                draft.record(event.with("metadata", true));
                 dentries::replace(draft, at.name(), old, Some(folder), disposal.clone())
             })
             .await

@@ -14,15 +14,16 @@ use self::walk::Walk;
 use super::{Ops, backups, folders};
 use crate::{
     Error, ErrorKind, Path, Result,
-    api::{Rewind, RewindOptions, RewindState},
+    api::{Event, Op, Rewind, RewindOptions, RewindState, time::rfc3339},
     engine::{
         commit::{Abort, Committer, Draft},
+        feed::record::commit_to_shard,
         past::Moment,
         tree::errors::{not_directory, parent_missing},
         txn::during,
     },
     env::Millis,
-    format::{Job, RewindPhase, Stamp, StoredRewind, Task, decode},
+    format::{Job, RewindPhase, Stamp, StoredRewind, Task, decode, system_time},
     store::{ReadLevel, Scan, Section},
 };
 
@@ -53,7 +54,7 @@ pub(crate) async fn start(ops: &Arc<Ops>, path: &Path, options: RewindOptions) -
     let spent = make_room(&ops.committer).await?;
 
     let (env, user) = (&ops.committer.env, conditions.actor.name.clone());
-    let era = backups::begin_era(ops, None).await?;
+    let era = backups::begin_era(ops, None, None).await?;
     let (clock, now) = (&ops.committer.reader.clock, ops.now());
     let began = clock.after(Stamp::default(), now).time;
     clock.after(Stamp { time: began + 1, era }, now);
@@ -69,20 +70,25 @@ pub(crate) async fn start(ops: &Arc<Ops>, path: &Path, options: RewindOptions) -
         },
         era,
         scope: conditions.actor.scope.clone(),
+        token: conditions.actor.token,
         phase: if dry_run { RewindPhase::Remove } else { RewindPhase::MoveBack },
         runner: env.id(),
         due: ops.now() + SILENCE,
         ..StoredRewind::default()
     };
     let (job, first) = (ops.committer.new_job(Task::Rewind(stored.rewind.id)), stored.clone());
-    let filed = ops.committer.commit(StoredRewind::shard(), Vec::new(), move |draft| {
-        draft.idempotent();
-        if draft.bytes(&StoredRewind::key(first.rewind.id))?.is_some() {
-            return Ok(());
-        }
-        spent.iter().try_for_each(|spent| remove(draft, spent))?;
-        put(draft, first.clone(), &job)
-    });
+    let event = Event::new(Op::Rewind, &conditions.actor).at(path, true);
+    let event =
+        event.with("job", stored.rewind.id).with("to", rfc3339(system_time(to)).to_string());
+    let event = (!dry_run).then_some(event);
+    let filed =
+        commit_to_shard(&ops.committer, StoredRewind::shard(), Vec::new(), event, move |draft| {
+            if draft.bytes(&StoredRewind::key(first.rewind.id))?.is_some() {
+                return Ok(());
+            }
+            spent.iter().try_for_each(|spent| remove(draft, spent))?;
+            put(draft, first.clone(), &job)
+        });
     filed.await?;
     run_in_background(ops, stored.clone());
     Ok(stored.rewind)

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     Conditions, Path, Result,
+    api::{Actor, Op},
     engine::{
         commit::unless_missing,
         ops::Ops,
@@ -152,6 +153,8 @@ async fn expire(ops: &Ops, path: Path, seen: Inode) -> Result<()> {
             let is_locked = at.dir.locks.iter().any(|lock| lock.expires > system_time(now));
             // A lock of its own is a change too.
             if file.as_ref() == Some(&seen) && is_due && !is_locked {
+                let event = dentries::event(Op::Delete, &Actor::default(), &at.path, &seen);
+                draft.record(event.with("expired", true));
                 dentries::replace(draft, at.name(), file, None, disposal.clone())?;
             }
             Ok(())

@@ -26,7 +26,7 @@ pub(crate) use self::{
     limits::Limits,
     listener::{Listener, Running},
     origins::{Origins, parse_host, parse_origin},
-    proxies::{Proxies, parse_network},
+    proxies::Proxies,
     tls::Tls,
 };
 use crate::http::common::Problem;

@@ -37,16 +37,10 @@ fn address(hop: &[u8]) -> Option<IpAddr> {
     bare.or_else(|| Some(text.parse::<SocketAddr>().ok()?.ip()))
 }
 
-pub(crate) fn parse_network(text: &str) -> Result<IpNet, &'static str> {
-    let text = text.trim();
-    let single = || text.parse::<IpAddr>().map(|address| address.to_canonical().into());
-    let network = text.parse().or_else(|_| single());
-    network.map_err(|_| "give an address or a network, such as 10.0.0.7 or 10.0.0.0/24")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::networks::parse_network;
 
     #[test]
     fn the_client_is_the_last_address_that_is_no_trusted_proxy() {

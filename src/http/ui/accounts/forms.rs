@@ -14,12 +14,12 @@ use crate::{
     http::{
         common::{FileRequest, HttpResult, Problem, Query, percent_encode, read_body},
         rest,
-        ui::forms::require_seen_user,
+        ui::{forms::require_seen_user, hooks},
     },
 };
 
 const MAX_FORM_BYTES: usize = 192 * 1024;
-const FIELDS: [&str; 11] = [
+const FIELDS: [&str; 13] = [
     "id",
     "name",
     "path",
@@ -31,6 +31,8 @@ const FIELDS: [&str; 11] = [
     "groups",
     "grants",
     "successor",
+    "url",
+    "ops",
 ];
 
 pub(crate) async fn submit(req: FileRequest, body: Body) -> HttpResult {
@@ -55,6 +57,9 @@ pub(crate) async fn submit(req: FileRequest, body: Body) -> HttpResult {
             )
             .await;
         }
+        "add-hook" => return hooks::add(&req, field("path")?, field("url")?, field("ops")?).await,
+        "test-hook" => return hooks::test(&req, field("id")?).await,
+        "delete-hook" => accounts.delete_hook(field("id")?).await.map(|()| "hooks")?,
         "revoke-token" => accounts.revoke_token(field("id")?).await.map(|()| "me")?,
         "end-session" => accounts.end_session(field("id")?).await.map(|()| "me")?,
         "unlock" => {

@@ -144,7 +144,8 @@ impl Clients {
             Call::Create { condition, .. } | Call::Append { condition, .. } => condition,
             _ => &Condition::None,
         };
-        let (path, conditions) = (&op.path, self.conditions(&op.tokens, condition));
+        let (path, mut conditions) = (&op.path, self.conditions(&op.tokens, condition));
+        conditions.actor.token = Some(Uuid::from_u128(op.id.into()));
         let transfer = |overwrite| TransferOptions {
             conditions: conditions.clone(),
             overwrite,
@@ -191,7 +192,7 @@ impl Clients {
                 return fs.unlock(path, self.token(id), conditions).await.map(|()| Outcome::Done);
             }
             Call::Publish { upload, .. } => {
-                return self.publish(upload, fs).await.map(|()| Outcome::Done);
+                return self.publish(upload, conditions.actor, fs).await.map(|()| Outcome::Done);
             }
             Call::Stat => return Ok(saw(&fs.stat(path).await?)),
             Call::Read => return read(fs, path, command.pause).await,

@@ -6,7 +6,7 @@ use sha2::{Digest as _, Sha256};
 use super::*;
 use crate::{
     Digest,
-    api::{PartOptions, Upload, UploadOptions, Uploads},
+    api::{Actor, PartOptions, Upload, UploadOptions, Uploads},
     sim::framework::command::UploadAction,
 };
 
@@ -81,9 +81,9 @@ impl Clients {
         Ok(upload)
     }
 
-    pub async fn publish(&self, id: Uuid, fs: &FileSystem) -> Result<()> {
+    pub async fn publish(&self, id: Uuid, actor: Actor, fs: &FileSystem) -> Result<()> {
         let upload = self.uploads.borrow().iter().find(|it| it.id == id).cloned();
-        let outcome = fs.finish_upload(id, Default::default()).await;
+        let outcome = fs.finish_upload(id, Conditions { actor, ..Default::default() }).await;
         assert!(upload.expect("it has begun").unless_lost(outcome)?.published);
         Ok(())
     }

@@ -44,7 +44,7 @@ impl Mirror {
                 AccountRow::Group(StoredGroup { name: name.into(), grants: grants.clone() })
             };
             let updates = ["a", "b"].map(row).map(|row| (row.key(), Some(row)));
-            if fs.change_accounts(self.generation.unwrap(), updates.into()).await? {
+            if fs.change_accounts(self.generation.unwrap(), updates.into(), Vec::new()).await? {
                 return Ok(());
             }
         }

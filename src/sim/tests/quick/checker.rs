@@ -40,5 +40,5 @@ fn copies_of_unknown_outcome_do_not_swamp_the_search() {
         returned,
         outcome,
     });
-    assert_eq!(check(&history, true), Ok(Semantics::MultiStep));
+    assert_eq!(check(&history, &[], true), Ok(Semantics::MultiStep));
 }

@@ -78,7 +78,7 @@ fn costs(depth: usize, files_below: usize, serial_reads: bool) -> Vec<(&'static 
             ask(fs, &folder, request).await?;
             sleep(ANNOUNCING).await;
             // An append for each directory that changed, or else a producer's heartbeat.
-            let feed = fs.connection.take_calls_of(is_feed_shard);
+            let feed = fs.connection.take_calls_of(is_of_feed);
             let allowed = ["", "1 commit, 1 read", "2 commit, 2 read"];
             assert!(allowed.contains(&&*feed), "{request}: {feed}");
             costs.push((*request, fs.connection.take_calls()));

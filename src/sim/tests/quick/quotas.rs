@@ -46,7 +46,7 @@ fn far_from_its_limit_a_quota_costs_a_write_no_commit_and_still_counts_it() {
         sleep(2 * SECOND).await;
         fs.connection.take_calls();
         put(fs, "/q/a/third", "").await?;
-        fs.connection.take_calls_of(is_feed_shard);
+        fs.connection.take_calls_of(is_of_feed);
         assert_eq!(fs.connection.take_calls(), "1 commit, 10 read");
 
         // Before that write's push is due.

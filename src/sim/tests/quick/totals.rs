@@ -44,7 +44,7 @@ fn a_push_costs_each_level_one_commit_however_many_writes_it_carries() {
         }
         fs.connection.take_calls();
         sleep(SECOND).await;
-        fs.connection.take_calls_of(is_feed_shard);
+        fs.connection.take_calls_of(is_of_feed);
         // One of the reads is for the feed.
         assert_eq!(fs.connection.take_calls(), "3 commit, 7 read");
         Ok(())

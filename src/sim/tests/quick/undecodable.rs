@@ -142,14 +142,15 @@ fn a_damaged_link_is_listed_as_such_and_can_be_revoked() {
     with_damage(async |fx @ Fixture { fs, .. }| {
         let ids = [1, 2].map(Uuid::from_u128);
         for id in ids {
-            fs.create_share(Share { id, path: path("/d"), ..Share::default() }).await?;
+            fs.create_share(Share { id, path: path("/d"), ..Share::default() }, <_>::default())
+                .await?;
         }
         fx.garble(StoredShare::shard(ids[0]), StoredShare::key(ids[0])).await;
         let listed = async || -> Result<Vec<_>> {
             Ok(fs.shares().await?.iter().map(|it| (it.id, it.is_damaged())).collect())
         };
         assert_eq!(listed().await?, [(ids[0], true), (ids[1], false)]);
-        fs.revoke_share(ids[0]).await?;
+        fs.revoke_share(ids[0], <_>::default()).await?;
         assert_eq!(listed().await?, [(ids[1], false)]);
         Ok(())
     });
@@ -177,7 +178,7 @@ fn a_reader_who_meets_a_damaged_batch_is_told_to_start_again() {
         let before = cursor(fs).await?;
         put(fs, "/x", "").await?;
         let after = cursor(fs).await?;
-        for (id, shard) in world.store.contents().into_iter().filter(|(id, _)| is_feed_shard(*id)) {
+        for (id, shard) in world.store.contents().into_iter().filter(|(id, _)| is_of_feed(*id)) {
             for key in shard.rows.keys() {
                 fx.garble(id, key.clone()).await;
             }

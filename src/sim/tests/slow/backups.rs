@@ -93,7 +93,7 @@ fn backups_are_instants(dropped: Option<Safeguard>) -> bool {
             let mut backups = Vec::new();
             for round in 0..12 {
                 let (fs, first) = (&replicas[round % 3], acknowledged.get());
-                let backup = fs.begin_backup().await?;
+                let backup = fs.begin_backup(<_>::default()).await?;
                 let last = acknowledged.get() + 1;
                 sleep(SECOND * (round as u32 % 3)).await;
                 backups.push((first..=last, read_backup(fs, backup).await.ok()));
@@ -107,7 +107,7 @@ fn backups_are_instants(dropped: Option<Safeguard>) -> bool {
         };
         all_were = backups.iter().all(was);
         // One that is never ended lets go by itself.
-        replicas[1].begin_backup().await?;
+        replicas[1].begin_backup(<_>::default()).await?;
         put(&replicas[1], "/a/count", "the last").await?;
         sleep(HOUR).await;
         replicas.iter().for_each(Replica::crash);

@@ -156,7 +156,7 @@ fn a_large_folder_lists_what_another_replica_has_just_changed() {
 }
 
 #[test]
-fn the_feeds_pages_resume_exactly_and_the_oldest_changes_expire() {
+fn the_feeds_pages_resume_exactly() {
     in_world(async |world| {
         let fs = world.start(MINUTE).await;
         let announce = |count: usize, length: usize| {
@@ -175,20 +175,6 @@ fn the_feeds_pages_resume_exactly_and_the_oldest_changes_expire() {
         }
         names.sort();
         assert_eq!(names, (0..2500).collect::<Vec<_>>());
-
-        announce(2000, 1000).await?;
-        let kept = cursor(&fs).await?;
-        announce(7700, 1000).await?;
-        // One that has cached nothing.
-        let reader = world.start(MINUTE).await;
-        let [old, recent] = [oldest, kept].map(|cursor| changes(&reader, cursor, Duration::ZERO));
-        let outcomes = join_all([old, recent]).await;
-        assert_eq!(outcomes[0].as_ref().unwrap_err().kind(), ErrorKind::CursorExpired);
-        assert!(outcomes[1].as_ref().unwrap().more);
-        let shards = world.store.contents().into_iter().filter(|(id, _)| is_feed_shard(*id));
-        let bytes: usize =
-            shards.map(|(_, it)| it.rows.values().map(|row| row.len()).sum::<usize>()).sum();
-        assert!((8 << 20..=9 << 20).contains(&bytes), "{bytes}");
         Ok(())
     });
 }

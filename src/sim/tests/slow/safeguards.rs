@@ -42,6 +42,12 @@ fn dropping_the_backstop_is_caught() {
 }
 
 #[test]
+fn leaving_the_event_out_of_the_receipt_is_caught() {
+    let scenario = Scenario::new("", "put /a 2", "").with(&[Crash]);
+    assert_missed(Safeguard::Recording, scenario, "the events");
+}
+
+#[test]
 fn believing_a_quorum_that_found_nothing_is_caught() {
     assert!((0..4).all(|seed| unrepaired::run(seed, Some(Safeguard::AllCopies)).is_err()));
 }

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    format::{ClaimRef, DirectoryHeader, Header, Inline, Resource, decode, is_feed_shard},
+    format::{ClaimRef, DirectoryHeader, Header, Inline, Resource, decode, is_of_feed},
     store::{Section, Snapshot},
     tools::common::{Reader, scan_of},
 };
@@ -41,6 +41,8 @@ const SECTIONS: [Section; Section::ALL.len()] = [
     Section::Rules,
     Section::Rewinds,
     Section::Accounts,
+    Section::Hooks,
+    Section::Segments,
     Section::Work,
     Section::Names,
 ];
@@ -170,10 +172,9 @@ impl PartitionCheck {
             header: header.unwrap_or_default(),
             ..Self::default()
         };
-        let sections: &[_] = match (is_feed_shard(partition), &check.header.record) {
+        let sections: &[_] = match (is_of_feed(partition), &check.header.record) {
             (true, _) if check.header_is_damaged => &[],
-            // Its rows are no receipts. A reader who meets a damaged one is told to start again.
-            (true, _) => return Ok(check),
+            (true, _) => &[Section::Journal, Section::Segments],
             (false, Some(_)) => &[Section::References],
             (false, None) => &SECTIONS,
         };
@@ -204,7 +205,10 @@ impl PartitionCheck {
                 }
             }
         }
-        check.finish();
+        // The feed owns nothing, and its counts decide nothing.
+        if !is_of_feed(partition) || check.header_is_damaged {
+            check.finish();
+        }
         Ok(check)
     }
 

@@ -7,11 +7,11 @@ use uuid::Uuid;
 use super::{PartitionCheck, Role, WantedInline};
 use crate::{
     Error, Result, Rules,
-    api::{AccountRow, Incarnation},
+    api::{AccountRow, HookState, Incarnation},
     format::{
-        Claim, Dentry, FollowUp, History, Inline, Inode, Job, LockHint, NAMESPACE, Purpose,
-        Receipt, ReferenceState, Resource, RuledFolder, StoredRewind, StoredShare, Task,
-        UserSessions, decode, expiry_key, split_sortable,
+        Claim, Dentry, FeedBatch, FollowUp, History, Inline, Inode, Job, LockHint, NAMESPACE,
+        Purpose, Receipt, ReferenceState, Resource, RuledFolder, Segment, StoredRewind,
+        StoredShare, Task, UserSessions, decode, expiry_key, is_of_feed, split_sortable,
     },
     store::{Key, Section},
     tools::fsck::{content::InodeRow, finding::Fix, pushes::ReportMark, report::Kind},
@@ -30,6 +30,11 @@ impl PartitionCheck {
             Section::Inline => self.inline(name, value),
             Section::Expiry => self.expiry(name),
             Section::Claims => self.claim(name, value),
+            Section::Journal if is_of_feed(self.location.partition) => {
+                decode(value).map(|it: FeedBatch| self.counts.events += it.events.len() as u64)
+            }
+            Section::Segments => decode::<Segment>(value).map(drop),
+            Section::Hooks => decode::<HookState>(value).map(drop),
             Section::Journal => self.receipt(name, value),
             Section::References => self.reference(name, value),
             Section::Locks => decode(value).map(|_: LockHint| _ = self.hints.insert(name.into())),
@@ -246,6 +251,7 @@ impl PartitionCheck {
             }
             Task::Release(reference) => self.add_fact(Resource::Content(reference), Role::Releases),
             Task::ReleaseDirectory(id) => self.add_fact(Resource::Directory(id), Role::Releases),
+            Task::Record(_) => {}
             Task::Rewind(id) => _ = self.rewinds.remove(&id),
             Task::ExpireShare(id) => _ = self.expiring_shares.remove(&id),
             Task::ExpireSessions(user) => _ = self.signed_in.remove(&user),

@@ -218,8 +218,13 @@ async fn plant(fx: &Fixture, damage: &str, contents: &mut Contents) {
         "expiry gone" => fx.clear(top, Section::Expiry).await,
         "intent" => {
             let claim_ref = ClaimRef { partition: NAMESPACE, id: Uuid::new_v4() };
-            let intent =
-                Intent { claim_ref, then: None, copied: false, disposal: Disposal::Leaves };
+            let intent = Intent {
+                event: None,
+                claim_ref,
+                then: None,
+                copied: false,
+                disposal: Disposal::Leaves,
+            };
             let dentry = Dentry { inode: Some(small), intent: Some(intent.into()) };
             set_row(store, top, entry("small"), Some(encode(&dentry))).await;
         }

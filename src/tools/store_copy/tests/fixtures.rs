@@ -72,7 +72,7 @@ pub async fn populated(seed: u64) -> Simulated {
     files.update(&path("/a/medium"), patch).await.unwrap();
     files.lock(&path("/twin/tiny"), <_>::default()).await.unwrap();
     let share = Share { id: Uuid::new_v4(), path: path("/a/large"), ..Share::default() };
-    files.create_share(share).await.unwrap();
+    files.create_share(share, <_>::default()).await.unwrap();
     files.close().await;
     store
 }
