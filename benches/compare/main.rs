@@ -26,6 +26,7 @@ mod comparison;
 mod content;
 mod disk;
 mod driver;
+mod events;
 mod field;
 mod figures;
 mod growth;
@@ -85,7 +86,10 @@ struct Options {
     /// Measures signing in among many users instead
     #[arg(long, conflicts_with_all = ["growth", "chart", "totals", "history"])]
     accounts: bool,
-    /// Another build of cassdav, whose rates are the baseline of `--totals` and `--history`
+    /// Measures events and a hook instead
+    #[arg(long, conflicts_with_all = ["growth", "chart", "totals", "history", "accounts"])]
+    events: bool,
+    /// Another build of cassdav, whose rates are the baseline of `--totals`, `--history` and `--events`
     #[arg(long, value_name = "PROGRAM")]
     previous: Option<PathBuf>,
     /// Divides the sizes of the measurements that replace the tables, for a quick look
@@ -146,6 +150,8 @@ async fn run(options: &Options) -> Result {
             turns.history(store, parts).await?;
         } else if options.accounts {
             turns.accounts(store).await?;
+        } else if options.events {
+            turns.events(store).await?;
         } else {
             let field = Field::start(options, &folder, cassandra.as_ref()).await?;
             bars.push((store, Comparison { options, store, field }.run().await?));

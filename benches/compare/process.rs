@@ -27,7 +27,11 @@ pub struct Server {
 impl Server {
     pub async fn start(mut command: Command, folder: &Path, address: SocketAddr) -> Result<Self> {
         let log = File::create(folder.join("log"))?;
-        command.env_clear().current_dir(folder).process_group(0);
+        let given = command
+            .get_envs()
+            .filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())));
+        let given = Vec::from_iter(given);
+        command.env_clear().envs(given).current_dir(folder).process_group(0);
         let child = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?;
         let mut server = Self { child, address, leftovers: Vec::new() };
         for _ in 0..1200 {

@@ -64,6 +64,8 @@ pub async fn start_replica(
     fs::create_dir_all(folder)?;
     fs::write(folder.join("users.toml"), r#"anonymous.grants = { "/" = "write" }"#)?;
     command.args(["--users", "users.toml", "--admin-password", PASSWORD]);
+    // As a variable, since an earlier build lacks the flag.
+    command.env("CASSDAV_HOOK_ALLOW", "127.0.0.1");
     // As for the peers.
     command.args(["--access-log", "false"]);
     command.args(["--webhdfs-listen", &webhdfs.to_string()]);

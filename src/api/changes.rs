@@ -7,7 +7,7 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
 
-use super::Event;
+use super::{ChangeKind, Event};
 use crate::{Error, ErrorKind, Path, Result};
 
 pub(crate) const FEED_SHARDS: usize = 4;
@@ -53,27 +53,6 @@ pub(crate) struct ChangedPath {
     pub cursor: Cursor,
     /// `path` is one of its ends.
     pub event: Option<Box<Event>>,
-}
-
-/// It is stored, so its names are part of the store's format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum ChangeKind {
-    /// A file came, changed or went.
-    File,
-    /// A folder was made empty, or its metadata changed.
-    Folder,
-    /// A folder came with all that it holds.
-    Arrived,
-    /// A folder went with all that it held.
-    Left,
-}
-
-impl ChangeKind {
-    /// Whether it concerns everything below its path too.
-    pub fn is_tree(self) -> bool {
-        matches!(self, Self::Arrived | Self::Left)
-    }
 }
 
 /// A place in one store's feed.

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use uuid::{Builder, Uuid};
 
 use super::{
-    Actor, ChangeKind, Path,
+    Actor, Path,
     time::{from_unix_millis, rfc3339},
 };
 use crate::{Error, Result, env::Millis};
@@ -204,7 +204,7 @@ impl Event {
             link: self.user.as_deref().and_then(|name| name.strip_prefix("link:")),
             directory: self.directory,
             size: self.file.as_ref().map(|file| file.0),
-            etag: self.file.as_ref().map(|file| &*file.1),
+            etag: self.file.as_ref().map(|file| format!("\"{}\"", file.1)),
             details: &self.details,
         }
     }
@@ -223,7 +223,7 @@ pub(crate) struct EventDocument<'a> {
     link: Option<&'a str>,
     directory: bool,
     size: Option<u64>,
-    etag: Option<&'a str>,
+    etag: Option<String>,
     #[serde(skip_serializing_if = "Map::is_empty")]
     details: &'a Map<String, Value>,
 }
@@ -268,4 +268,25 @@ pub(crate) struct EventQuery {
 pub(crate) struct EventPage {
     pub events: Vec<Event>,
     pub next: Option<Uuid>,
+}
+
+/// What a change means at one path. It is stored, so its names are part of the store's format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ChangeKind {
+    /// A file came, changed or went.
+    File,
+    /// A folder was made empty, or its metadata changed.
+    Folder,
+    /// A folder came with all that it holds.
+    Arrived,
+    /// A folder went with all that it held.
+    Left,
+}
+
+impl ChangeKind {
+    /// Whether it concerns everything below its path too.
+    pub fn is_tree(self) -> bool {
+        matches!(self, Self::Arrived | Self::Left)
+    }
 }

@@ -37,13 +37,12 @@ pub(crate) use self::{
         Person, ProviderAccount, StoredGroup, StoredUser,
     },
     backups::{BackupPage, Backups},
-    changes::{
-        ChangeFeed, ChangeKind, ChangedPath, Changes, ChangesOptions, Cursor, FEED_SHARDS, Position,
-    },
+    changes::{ChangeFeed, ChangedPath, Changes, ChangesOptions, Cursor, FEED_SHARDS, Position},
     conditions::{Actor, Scope, StateList, StateTerm, StateToken, Validator},
     entry::{LegacyChecksums, Lock, Property, PropertyName},
     events::{
-        Audit, Event, EventDocument, EventFilter, EventPage, EventQuery, Op, event_id, time_in,
+        Audit, ChangeKind, Event, EventDocument, EventFilter, EventPage, EventQuery, Op, event_id,
+        time_in,
     },
     hooks::{EventRun, Hook, HookState},
     locks::{LockFilter, LockOptions, Locks},

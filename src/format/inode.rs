@@ -128,6 +128,11 @@ impl Inode {
         sortable(self.etag.wrapping_add(self.report.as_ref().map_or(0, |report| report.tag)))
     }
 
+    /// Of a file.
+    pub fn size_and_etag(&self) -> Option<(u64, String)> {
+        (!self.is_directory()).then(|| (self.size(), self.etag()))
+    }
+
     /// Whether a condition that names `tag` holds for it.
     pub fn answers_to(&self, tag: &str) -> bool {
         tag == self.etag() || self.is_directory() && Uuid::try_parse(tag) == Ok(self.id)

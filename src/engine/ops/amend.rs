@@ -64,7 +64,7 @@ pub(super) async fn amend<T: Send + 'static>(
 
 /// Locks are no events.
 fn event(actor: &Actor, at: &Location, old: Option<&Inode>, new: &Inode) -> Option<Event> {
-    let event = |op| dentries::event(op, actor, &at.path, new);
+    let event = |op| at.event(op, actor, new);
     match old {
         None => Some(event(Op::Create)),
         Some(old) if old.rules == new.rules => None,

@@ -268,7 +268,7 @@ async fn publish(
             (inode.etag, inode.modified) = (draft.env.number(), draft.now.cast_signed());
             inode.mark_changed(draft.now);
             append_queue::end_turn(draft, appender);
-            draft.record(dentries::event(Op::Update, &checks.conditions.actor, &at.path, &inode));
+            draft.record(at.event(Op::Update, &checks.conditions.actor, &inode));
         }
         resources::put_inline_of(draft, &inode, &inline);
         dentries::replace(draft, at.name(), Some(old), Some(inode.clone()), disposal)?;

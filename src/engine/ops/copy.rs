@@ -39,7 +39,8 @@ pub(crate) async fn copy(
             Some(time) => Origin::Past(Box::pin(ops.past_at(from, time)).await?),
             None => ops.resolver.refresh(&mut original).await.map(|()| Origin::Present)?,
         };
-        let (mut destination, checks) = Destination::lookup(ops, &transfer).await?;
+        let (mut destination, checks) =
+            Destination::lookup(ops, &transfer, source.stored_path(&original)).await?;
         let checks = checks.check_conditions(&source, Some(&original), ops.now())?;
         let mut inode =
             inodes::duplicate(&*ops.committer.env, original.clone(), &checks.conditions);
@@ -59,7 +60,8 @@ pub(crate) async fn copy(
             (inode.id, inode.prebuilt) = (claim.claim_ref.id, true);
             inode.absorb(report);
             // Building it may have taken long, so look at the destination again.
-            destination = Destination::lookup(ops, &transfer).await?.0;
+            destination =
+                Destination::lookup(ops, &transfer, source.stored_path(&original)).await?.0;
             Some(claim)
         };
         let claim_ref = claim.as_ref().map(|claim| claim.claim_ref);

@@ -279,7 +279,7 @@ impl NewFile {
         let (created, disposal) = (old.is_none(), Disposal::Replaced(retention.clone()));
         if self.template.is_none() {
             let op = if created { Op::Create } else { Op::Update };
-            draft.record(dentries::event(op, &self.conditions.actor, &at.path, &inode));
+            draft.record(at.event(op, &self.conditions.actor, &inode));
         }
         resources::put_inline_of(draft, &inode, inline);
         dentries::replace(draft, at.name(), old, Some(inode.clone()), disposal)?;

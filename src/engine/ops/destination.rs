@@ -66,8 +66,12 @@ pub(super) struct Destination {
 }
 
 impl Destination {
-    /// For a source that exists. It refuses early what cannot work.
-    pub async fn lookup(ops: &Ops, transfer: &Transfer<'_>) -> Result<(Self, Preconditions)> {
+    /// For a source that exists, at this stored path. It refuses early what cannot work.
+    pub async fn lookup(
+        ops: &Ops,
+        transfer: &Transfer<'_>,
+        source: Path,
+    ) -> Result<(Self, Preconditions)> {
         let Transfer { op, from, to, overwrite, modified, at: time, ref conditions } = *transfer;
         let overlaps = to.starts_with(from) || from.starts_with(to);
         if overlaps && (time.is_none() || to.is_root()) {
@@ -95,16 +99,7 @@ impl Destination {
         }
         let disposal = Disposal::Replaced(ops.retention_at(&at, conditions));
         Ok((
-            Self {
-                at,
-                replaced_folder,
-                replaces,
-                overwrite,
-                modified,
-                disposal,
-                op,
-                from: from.clone(),
-            },
+            Self { at, replaced_folder, replaces, overwrite, modified, disposal, op, from: source },
             checks,
         ))
     }
@@ -160,8 +155,8 @@ impl Destination {
             history::pass_on_if(draft, self.at.name(), inode.lineage(), is_save)?;
         }
         let (created, then, disposal) = (old.is_none(), Some(inode.clone()), self.disposal.clone());
-        let event = dentries::event(self.op, &checks.conditions.actor, &self.from, &inode);
-        let event = Event { to: Some(self.at.path.clone()), ..event }
+        let event = self.at.event(self.op, &checks.conditions.actor, &inode);
+        let event = Event { path: Some(self.from.clone()), to: event.path.clone(), ..event }
             .with("replaced", old.is_some().then_some(true));
         match txn {
             Some(claim_ref) => {

@@ -98,7 +98,7 @@ async fn make_folder(ops: &Ops, at: &Location, checks: Preconditions) -> Result<
         at.path.require_room()?;
         checks.check(at, None, LockScope::EntryAndParent, draft.now)?;
         let inode = inodes::new(draft.env, &at.path, None, &checks.conditions);
-        draft.record(dentries::event(Op::Create, &checks.conditions.actor, &at.path, &inode));
+        draft.record(at.event(Op::Create, &checks.conditions.actor, &inode));
         dentries::replace(draft, at.name(), None, Some(inode.clone()), Disposal::Stays)?;
         Ok(inode)
     });

@@ -86,7 +86,8 @@ pub(super) async fn version(
         )));
     };
     let event =
-        dentries::event(Op::Purge, &conditions.actor, path, &entry.inode).with("version", id);
+        Event { file: entry.inode.size_and_etag(), ..Event::new(Op::Purge, &conditions.actor) };
+    let event = event.at(path, entry.inode.is_directory()).with("version", id);
     let (conditions, scope) = (Arc::new(conditions.clone()), &conditions.actor.scope);
     let places = Places::new(&ops.committer.reader);
     for time in [chosen.since.time, chosen.retired].into_iter().filter(|_| !scope.is_everywhere()) {
@@ -114,7 +115,7 @@ pub(crate) async fn empty_trash(ops: &Ops, path: &Path, conditions: Conditions) 
     let (at, inode) = ops.resolver.lookup_existing(path).await?;
     let scope = &conditions.actor.scope.clone();
     // One event stands for it all. Each commit carries it, until one is known to have.
-    let event = Event::new(Op::Purge, &conditions.actor).at(path, true).with("trash", true);
+    let event = Event::new(Op::Purge, &conditions.actor).at(&dir.path, true).with("trash", true);
     let (event, is_recorded) = (&ops.committer.identify(event), &AtomicBool::new(false));
     let checks = super::folders::preconditions(ops, &Arc::new(conditions), path, false).await?;
     checks.check_conditions(&at, Some(&inode), ops.now())?;

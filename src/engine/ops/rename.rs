@@ -63,7 +63,8 @@ pub(crate) async fn rename(
     let transfer = Transfer::new(Op::Move, from, to, options)?;
     ops.retry_on_conflict(|| async {
         let (source, found) = ops.resolver.lookup_existing(from).await?;
-        let (destination, mut checks) = Destination::lookup(ops, &transfer).await?;
+        let (destination, mut checks) =
+            Destination::lookup(ops, &transfer, source.stored_path(&found)).await?;
         let meter = ops.meter(&destination.at).moving_from(&source.dir);
         if found.is_directory() && meter.binding().next().is_some() {
             Box::pin(folders::recount(ops, found.id)).await?;

@@ -195,7 +195,7 @@ impl Returning {
         let versions = self.retention.versions.max(in_trash + usize::from(self.own.is_none()));
         let disposal = Disposal::Replaced(Retention { versions, ..self.retention.clone() });
         let created = present.is_none();
-        draft.record(dentries::event(Op::Restore, &checks.conditions.actor, &at.path, &inode));
+        draft.record(at.event(Op::Restore, &checks.conditions.actor, &inode));
         dentries::replace(draft, name, present, Some(inode.clone()), disposal)?;
         Ok(Placed { inode, created })
     }

@@ -49,7 +49,7 @@ async fn in_place(
         let inode = checked(draft, at, &old, &checks, &patch)?;
         let changes = inode != *checks.refreshed(&old);
         if changes {
-            let event = dentries::event(Op::Update, &checks.conditions.actor, &at.path, &inode);
+            let event = at.event(Op::Update, &checks.conditions.actor, &inode);
             draft.record(event.with("metadata", true));
             let (old, disposal) = (spare.twin(draft, &old)?, Disposal::Amended(retention.clone()));
             dentries::replace(draft, at.name(), Some(old), Some(inode.clone()), disposal)?;

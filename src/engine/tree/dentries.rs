@@ -2,8 +2,8 @@
 
 use super::{history, resources};
 use crate::{
-    Path, Result,
-    api::{Actor, ChangeKind, Event, Op, Scope},
+    Result,
+    api::{ChangeKind, Scope},
     engine::commit::{Abort, Draft},
     format::{
         Dentry, Disposal, FollowUp, Inode, Intent, LivesOn, NAMESPACE, QueuedAppender,
@@ -107,12 +107,6 @@ fn purge(draft: &mut Draft, name: &str, old: Option<Inode>, scope: &Scope) -> Re
         }
     }
     history::purge(draft, name, scope, &[], |_| true).map(drop)
-}
-
-/// For `inode` as the change leaves it, or as it was if it goes.
-pub(crate) fn event(op: Op, actor: &Actor, path: &Path, inode: &Inode) -> Event {
-    let file = (!inode.is_directory()).then(|| (inode.size(), inode.etag()));
-    Event { file, ..Event::new(op, actor).at(path, inode.is_directory()) }
 }
 
 /// Begins the span of `new`, unless it goes on with that of `old`.

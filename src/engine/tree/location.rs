@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::{inodes, rules::InheritedRules};
 use crate::{
     Entry, Path, Written,
-    api::{Lock, Name},
+    api::{Actor, Event, Lock, Name, Op},
     engine::commit::PathHint,
     env::Millis,
     format::{Backref, DentryRef, Inode, NAMESPACE, Namespace},
@@ -104,6 +104,20 @@ impl Location {
     /// Those in force here.
     pub fn locks(&self, inode: Option<&Inode>, now: Millis) -> Vec<Lock> {
         inodes::locks_in_force(&self.dir.locks, &self.path, inode, now)
+    }
+
+    /// Its path, with each name spelled as it is stored.
+    pub fn stored_path(&self, inode: &Inode) -> Path {
+        match Name::stored(&inode.name).map(|name| self.dir.path.child(name)) {
+            Ok(stored) if stored == self.path => stored,
+            _ => self.path.clone(),
+        }
+    }
+
+    /// For `inode` as the change leaves it, or as it was if it goes.
+    pub fn event(&self, op: Op, actor: &Actor, inode: &Inode) -> Event {
+        Event { file: inode.size_and_etag(), ..Event::new(op, actor) }
+            .at(&self.stored_path(inode), inode.is_directory())
     }
 
     pub fn entry(&self, inode: Inode, now: Millis) -> Entry {

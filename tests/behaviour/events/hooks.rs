@@ -203,8 +203,8 @@ async fn a_restored_store_has_the_hooks(site: Site) {
     site.hook("/in", &receiver.url, json!({})).await;
     let (folder, to) = (scratch("backups"), Store::new(Backend::Embedded));
     let (url, folder) = (site.at("").url("/"), folder.to_str().unwrap());
-    for arguments in [["backup", &url, folder], ["restore", folder, &to.url]] {
-        let ending = cassdav(&[], &arguments).output().await.unwrap();
+    for arguments in [&["backup", &url, folder][..], &["restore", folder, "--store", &to.url]] {
+        let ending = cassdav(&[], arguments).output().await.unwrap();
         assert!(ending.status.success(), "{}", String::from_utf8_lossy(&ending.stderr));
     }
     let restored = Servers::at_the_top(to, &ALLOW).await;

@@ -36,7 +36,7 @@ macro_rules! pages {
 }
 
 const PAGES: &[Case] = &pages! {
-    Embedded: "README.md", "docs/tutorial.md", "docs/guides/browser.md", "docs/guides/docker.md",
+    Embedded: "README.md", "docs/tutorial.md", "docs/guides/audit.md", "docs/guides/browser.md", "docs/guides/docker.md",
         "docs/guides/hadoop.md", "docs/guides/kubernetes.md", "docs/guides/mount.md",
         "docs/guides/production.md", "docs/guides/share.md", "docs/guides/space.md",
         "docs/guides/sync.md", "docs/guides/troubleshooting.md", "docs/guides/undo.md",

@@ -372,8 +372,7 @@ impl<'a> Changes<'a> {
                     old.clone().ok_or_else(|| Abort::from(parent_missing(&at.path)))?;
                 checks.check(at, Some(&folder), LockScope::Entry, draft.now)?;
                 folder.take_labels_of(&labels);
-                let event =
-                    dentries::event(Op::Update, &checks.conditions.actor, &at.path, &folder);
+                let event = at.event(Op::Update, &checks.conditions.actor, &folder);
                 draft.record(event.with("metadata", true));
                 dentries::replace(draft, at.name(), old, Some(folder), disposal.clone())
             })

@@ -153,7 +153,7 @@ async fn expire(ops: &Ops, path: Path, seen: Inode) -> Result<()> {
             let is_locked = at.dir.locks.iter().any(|lock| lock.expires > system_time(now));
             // A lock of its own is a change too.
             if file.as_ref() == Some(&seen) && is_due && !is_locked {
-                let event = dentries::event(Op::Delete, &Actor::default(), &at.path, &seen);
+                let event = at.event(Op::Delete, &Actor::default(), &seen);
                 draft.record(event.with("expired", true));
                 dentries::replace(draft, at.name(), file, None, disposal.clone())?;
             }
