@@ -8,7 +8,7 @@ use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
 
 use super::{ChangeKind, Event};
-use crate::{Error, ErrorKind, Path, Result};
+use crate::{Error, ErrorKind, Path, Result, env::Millis};
 
 pub(crate) const FEED_SHARDS: usize = 4;
 const POSITION_BYTES: usize = 18;
@@ -51,6 +51,8 @@ pub(crate) struct ChangedPath {
     pub kind: ChangeKind,
     /// Just after this change.
     pub cursor: Cursor,
+    /// When it happened, or a moment later.
+    pub time: Millis,
     /// `path` is one of its ends.
     pub event: Option<Box<Event>>,
 }

@@ -175,7 +175,15 @@ impl Event {
     pub fn kind_at(&self, end: &Path) -> ChangeKind {
         let is_source = self.path.as_ref() == Some(end);
         match self.op {
-            _ if !self.directory => ChangeKind::File,
+            _ if !self.directory => {
+                let replaced =
+                    self.details.get("replaced").filter(|_| self.to.as_ref() == Some(end));
+                if replaced.is_some_and(|it| it == "folder") {
+                    ChangeKind::Left
+                } else {
+                    ChangeKind::File
+                }
+            }
             // Of the past alone.
             Op::Purge if !self.details.is_empty() => ChangeKind::Folder,
             Op::Delete | Op::Purge | Op::Move if is_source => ChangeKind::Left,

@@ -53,6 +53,9 @@ pub(crate) struct Share {
     /// With one it is no link, and has no secret.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recipient: Option<Recipient>,
+    /// Since when a recipient's entry has had `path`, as that is looked up. The path's earlier past is another's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arrived: Option<u64>,
 }
 
 /// The colleagues with whom something is shared.

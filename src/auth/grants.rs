@@ -82,7 +82,7 @@ impl Holding {
         match &self.basis {
             Basis::Granted => 0,
             Basis::Home(since) => *since,
-            Basis::Shared(share) => share.created,
+            Basis::Shared(share) => share.created.max(share.arrived.unwrap_or(0)),
         }
     }
 }

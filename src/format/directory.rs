@@ -205,9 +205,9 @@ pub(crate) struct Intent {
     /// What becomes of the dentry's present inode.
     #[serde(rename = "fate")]
     pub disposal: Disposal,
-    /// Recorded as it takes effect. One intent of a transaction has it.
+    /// Recorded as it takes effect. One intent of a transaction has them.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub event: Option<Box<crate::api::Event>>,
+    pub events: Vec<crate::api::Event>,
 }
 
 /// Names a claim.

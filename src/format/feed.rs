@@ -36,12 +36,12 @@ pub(crate) struct FeedHeader {
     /// The segment that is being filled.
     #[serde(skip_serializing_if = "is_default")]
     pub open: Option<Segment>,
-    /// The ends of the last segment that was sealed, and of the last that was dropped.
+    /// The ends of the last segment that was sealed, and of the last that was dropped with all before it.
     #[serde(skip_serializing_if = "is_default")]
     pub sealed: u64,
     #[serde(skip_serializing_if = "is_default")]
     pub dropped: u64,
-    /// When the oldest sealed segment expires.
+    /// When the first of the sealed segments expires.
     #[serde(skip_serializing_if = "is_default")]
     pub next_expiry: Option<Millis>,
     /// Goes into clients' cursors, and up with each copy of the store, so that no copy takes them.
@@ -111,6 +111,9 @@ pub(crate) struct FeedBatch {
     pub folders: ChangedFolders,
     #[serde(default, skip_serializing_if = "is_default")]
     pub events: Vec<Event>,
+    /// When it was added.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub time: Millis,
     /// One of format 1 has none, and goes with its segment.
     #[serde(default, skip_serializing_if = "is_default")]
     pub expires: Option<Millis>,

@@ -87,7 +87,7 @@ macro_rules! stored {
 
 stored! {
     structs {
-        FeedBatch { follows, tag, folders, events, expires }
+        FeedBatch { follows, tag, folders, events, time, expires }
         Segment { start, tag, times, closes, expires }
         Event { id, op, path, to, user, token, directory, file, details }
         Hook { id, path, url, ops, key, creator, created, since }
@@ -128,7 +128,7 @@ stored! {
         }
         LegacyChecksums { sha1, md5 }
         LockHint { root, expires }
-        Intent { claim_ref, then, copied, disposal, event }
+        Intent { claim_ref, then, copied, disposal, events }
         NameIndex { 0 }
         Namespace {
             epoch, recent, ahead, dates_known_after, origin, retired, era, pins, past_known_since, restoring
@@ -148,7 +148,7 @@ stored! {
         Retention { span, versions, author, is_brief }
         RosterHeader { generation, initialized }
         Producer { through, open, heartbeats, visits_by }
-        Share { id, path, access, creator, expires, password, created, lineage, directory, incarnation, first_path, recipient }
+        Share { id, path, access, creator, expires, password, created, lineage, directory, incarnation, first_path, recipient, arrived }
         Dentry { inode, intent }
         DateRange { 0, 1, 2 }
         Sequence { producer, number }

@@ -26,7 +26,7 @@ impl Audit for Authorized {
 }
 
 /// Whether the caller may read `end`, and could have at the event's time.
-pub(super) fn may_know(event: &Event, end: &Path, caller: &Caller) -> bool {
+fn may_know(event: &Event, end: &Path, caller: &Caller) -> bool {
     caller.grants.past_since(end).is_some_and(|since| since <= event.time())
 }
 

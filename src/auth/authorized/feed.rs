@@ -3,10 +3,7 @@
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::{
-    Authorized,
-    audit::{hide_ends, may_know},
-};
+use super::{Authorized, audit::hide_ends};
 use crate::{
     Error, ErrorKind, Path, Result,
     api::{ChangeFeed, ChangeKind, ChangedPath, Changes, ChangesOptions},
@@ -29,7 +26,8 @@ impl ChangeFeed for Authorized {
             let caller = self.principal.current_if_bound().await?;
             let caller = caller.filter(|caller| caller.reaches(path)).ok_or_else(ended)?;
             let any = !page.changes.is_empty();
-            page.changes.retain_mut(|change| is_visible(change, &caller) && show(change, &caller));
+            page.changes.retain(|change| is_visible(change, &caller));
+            page.changes.iter_mut().for_each(|change| show(change, path, &caller));
             let wait = deadline.saturating_duration_since(Instant::now());
             if !any || !page.changes.is_empty() || wait.is_zero() {
                 return Ok(page);
@@ -39,13 +37,21 @@ impl ChangeFeed for Authorized {
     }
 }
 
-/// `false` for an event from before the caller had the path.
-fn show(ChangedPath { path, event, .. }: &mut ChangedPath, caller: &Caller) -> bool {
-    event.take_if(|_| !caller.rights(path).include(Rights::READ));
-    event.as_mut().is_none_or(|event| {
-        hide_ends(event, caller);
-        may_know(event, path, caller)
-    })
+/// A change from before the caller had its place says only to look at all of that place again.
+fn show(
+    ChangedPath { path, kind, time, event, .. }: &mut ChangedPath,
+    watched: &Path,
+    caller: &Caller,
+) {
+    match caller.grants.past_since(path) {
+        Some(since) if since <= *time => event.iter_mut().for_each(|it| hide_ends(it, caller)),
+        Some(_) => {
+            let mut above = (watched.depth()..path.depth()).map(|depth| path.prefix(depth));
+            let top = above.find(|it| caller.grants.past_since(it).is_some());
+            (*path, *kind, *event) = (top.unwrap_or(path.clone()), ChangeKind::Left, None);
+        }
+        None => *event = None,
+    }
 }
 
 /// Of the folders on the way down to a grant, it shows what a listing would.

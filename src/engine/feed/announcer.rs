@@ -25,7 +25,7 @@ use crate::{
         tree::Resolver,
     },
     env::Millis,
-    format::{Producer, Receipt},
+    format::{ACCOUNTS, Producer, Receipt},
     store::ReadLevel,
 };
 
@@ -69,9 +69,14 @@ impl Announcer {
         let _alone = self.flushing.lock().await;
         let Some(mut delivery) = self.committer.outbox.take() else { return false };
         let mut changes = mem::take(&mut delivery.changes);
+        // Some of these have no receipt.
+        let events = changes.get(&ACCOUNTS).map(|it| it.events.clone());
         let outcome = self.deliver(&mut changes, Some(&delivery)).await;
         if let Err(error) = &outcome {
             tracing::debug!(%error, "left some changes to be announced from their receipts");
+        }
+        if let Some(events) = events.filter(|_| outcome.is_err()) {
+            self.committer.outbox.add(ACCOUNTS, DirChanges { events, ..DirChanges::default() });
         }
         self.committer.outbox.finish(&delivery, outcome.is_ok());
         !changes.is_empty()

@@ -89,8 +89,9 @@ impl Feed {
                     bytes += path.names().map(|name| name.len() + 32).sum::<usize>();
                     bytes += event.map_or(0, |event| 2 * event.weight());
                     page.next.0[shard].skip = number;
+                    let time = event.map_or(cached.batch.time, Event::time);
                     let event = event.cloned().map(Box::new);
-                    page.changes.push(ChangedPath { path, kind, cursor: page.next, event });
+                    page.changes.push(ChangedPath { path, kind, cursor: page.next, time, event });
                 }
                 page.next.0[shard] = cached.position();
             }

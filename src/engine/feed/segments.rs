@@ -32,10 +32,16 @@ pub(super) type Rows = Vec<(u64, Bytes)>;
 
 pub(super) fn add_batch(draft: &mut Draft, batch: &mut FeedBatch, keep: Millis) {
     let now = draft.now;
+    // A batch must not wait for one that is kept far longer.
+    if let Some(open) = &mut draft.header.feed.open
+        && open.expires.abs_diff(now + keep) > 2 * SEGMENT_SPAN
+    {
+        open.closes = now;
+    }
     seal_if_due(draft);
     let Header { feed, journal, .. } = &mut draft.header;
     (batch.follows, batch.tag) = (feed.tag, draft.env.number() | 1);
-    batch.expires = Some(now + keep);
+    (batch.time, batch.expires) = (now, Some(now + keep));
     let (start, closes) = (feed.sealed.max(journal.trimmed), now + keep.min(SEGMENT_SPAN));
     let open = feed.open.get_or_insert(Segment { start, closes, ..Segment::default() });
     for time in batch.events.iter().map(Event::time) {
@@ -54,7 +60,7 @@ fn seal_if_due(draft: &mut Draft) {
     let is_due = |open: &mut Segment| open.closes <= now || end - open.start >= SEGMENT_BYTES;
     if let Some(segment) = feed.open.take_if(is_due) {
         feed.sealed = end;
-        feed.next_expiry.get_or_insert(segment.expires);
+        feed.next_expiry = Some(segment.expires.min(feed.next_expiry.unwrap_or(Millis::MAX)));
         draft.put(key(end), &segment);
     }
 }
@@ -76,23 +82,25 @@ pub(super) async fn tend(committer: &Arc<Committer>, shard: usize) -> Result<()>
     if feed.next_expiry.is_some_and(|due| due <= committer.now()) {
         let (mut segments, mut next_expiry) = (Box::pin(sealed(committer, shard, dropped)), None);
         while let Some((end, segment)) = segments.try_next().await? {
-            if segment.expires > committer.now() {
-                next_expiry = Some(segment.expires);
-                break;
+            // One may expire before older ones, but can be trimmed only after them.
+            let is_oldest = next_expiry.is_none();
+            if segment.expires > committer.now() || !is_oldest && end > journal.trimmed {
+                next_expiry = Some(segment.expires.min(next_expiry.unwrap_or(Millis::MAX)));
+                continue;
             }
             committer.store.erase(segment.partition()).await?;
             let drop = move |draft: &mut Draft| {
-                if draft.header.feed.dropped < end {
-                    draft.header.feed.dropped = end;
-                    draft.remove(key(end));
+                draft.remove(key(end));
+                if is_oldest {
+                    draft.header.feed.dropped = draft.header.feed.dropped.max(end);
                     trim(draft, end);
                 }
             };
             dropped = change(committer, shard, drop).await?.feed.dropped;
         }
-        // One that was sealed since the scan is still to be looked at.
+        // Or the scan may have missed one that was sealed since.
         let note = move |Draft { header, .. }: &mut Draft| {
-            if next_expiry.is_some() || header.feed.sealed <= header.feed.dropped.max(last) {
+            if header.feed.sealed == last {
                 header.feed.next_expiry = next_expiry;
             }
         };

@@ -153,7 +153,11 @@ impl Shards {
         }
         let intact =
             |(end, row): (u64, Bytes)| Some(CachedBatch { batch: decode(&row).ok()?, end });
-        Ok(rows.into_iter().filter_map(intact).collect())
+        let mut batches: Vec<_> = rows.into_iter().filter_map(intact).collect();
+        // A scan is no snapshot, so a trim may have taken some from its middle.
+        let gap = batches.windows(2).position(|pair| pair[1].batch.follows != pair[0].batch.tag);
+        batches.truncate(gap.map_or(usize::MAX, |index| index + 1));
+        Ok(batches)
     }
 
     pub async fn append(

@@ -38,20 +38,14 @@ pub(super) async fn amend<T: Send + 'static>(
             }
             let (inode, value) = change(draft, at, old.as_ref())?;
             let (then, disposal) = (Some(inode.clone()), disposal.clone());
-            let event = event(&actor, at, old.as_ref(), &inode);
+            let events = events(&actor, at, old.as_ref(), &inode);
             match txn {
                 Some(claim_ref) => {
-                    let intent = Intent {
-                        claim_ref,
-                        then,
-                        copied: false,
-                        disposal,
-                        event: event.map(Box::new),
-                    };
+                    let intent = Intent { claim_ref, then, copied: false, disposal, events };
                     dentries::put_intent(draft, at.name(), old, intent);
                 }
                 None => {
-                    event.into_iter().for_each(|event| draft.record(event));
+                    events.into_iter().for_each(|event| draft.record(event));
                     dentries::replace(draft, at.name(), old, then, disposal)?;
                 }
             }
@@ -63,18 +57,19 @@ pub(super) async fn amend<T: Send + 'static>(
 }
 
 /// Locks are no events.
-fn event(actor: &Actor, at: &Location, old: Option<&Inode>, new: &Inode) -> Option<Event> {
+fn events(actor: &Actor, at: &Location, old: Option<&Inode>, new: &Inode) -> Vec<Event> {
     let event = |op| at.event(op, actor, new);
-    match old {
-        None => Some(event(Op::Create)),
-        Some(old) if old.rules == new.rules => None,
-        Some(_) => {
-            let Rules { quota_bytes, quota_files, expire_after, keep, .. } = new.rules().into();
-            let span = |it| humantime::format_duration(it).to_string();
-            let quotas = event(Op::RulesUpdate)
-                .with("quota_bytes", quota_bytes)
-                .with("quota_files", quota_files);
-            Some(quotas.with("expire_after", expire_after.map(span)).with("keep", keep.map(span)))
-        }
-    }
+    let Some(old) = old else { return vec![event(Op::Create)] };
+    let mut relabelled = Inode { modified: new.modified, ..old.clone() };
+    relabelled.take_labels_of(new);
+    let of_labels = (relabelled != *old).then(|| event(Op::Update).with("metadata", true));
+    let of_rules = (old.rules() != new.rules()).then(|| {
+        let Rules { quota_bytes, quota_files, expire_after, keep, .. } = new.rules().into();
+        let span = |it| humantime::format_duration(it).to_string();
+        let quotas = event(Op::RulesUpdate)
+            .with("quota_bytes", quota_bytes)
+            .with("quota_files", quota_files);
+        quotas.with("expire_after", expire_after.map(span)).with("keep", keep.map(span))
+    });
+    of_labels.into_iter().chain(of_rules).collect()
 }

@@ -11,7 +11,7 @@ use crate::{
     engine::{
         commit::{Abort, Draft},
         totals::Meter,
-        tree::{Location, LockScope, Preconditions, dentries, edit, errors::not_found, history},
+        tree::{LockScope, Preconditions, dentries, edit, errors::not_found, history},
         txn::txn_on,
     },
     format::{ClaimRef, Dentry, DentryRef, Disposal, Inode, Intent, ROOT, Seal, Txn},
@@ -84,7 +84,15 @@ async fn delete_file(
                 if let Some(old) = old.as_ref().filter(|_| !is_purge) {
                     finish_save(draft, old)?;
                 }
-                draft.record(event(&checks, at, old.as_ref(), &disposal));
+                let (op, actor) = (op(&disposal), &checks.conditions.actor);
+                draft.record(match &old {
+                    Some(old) => at.event(op, actor, old),
+                    None => {
+                        let past = history::get(draft, at.name())?.versions;
+                        Event::new(op, actor)
+                            .at(&at.path, past.iter().any(|it| it.directory().is_some()))
+                    }
+                });
                 dentries::replace(draft, at.name(), old, None, disposal.clone())?;
             }
             Ok(Attempt { folder, had_history })
@@ -92,10 +100,8 @@ async fn delete_file(
         .await
 }
 
-fn event(checks: &Preconditions, at: &Location, old: Option<&Inode>, disposal: &Disposal) -> Event {
-    let op = if matches!(disposal, Disposal::Deleted(_)) { Op::Delete } else { Op::Purge };
-    let actor = &checks.conditions.actor;
-    old.map_or_else(|| Event::new(op, actor).at(&at.path, false), |it| at.event(op, actor, it))
+fn op(disposal: &Disposal) -> Op {
+    if matches!(disposal, Disposal::Deleted(_)) { Op::Delete } else { Op::Purge }
 }
 
 /// Many editors rename a file out of the way, put the new one in its place, and delete the old.
@@ -135,13 +141,13 @@ async fn delete_folder(
                 let old = dentries::inode_for_write(draft, at.name())?;
                 let old = old.filter(|old| old.id == id).ok_or(Abort::Outdated)?;
                 checks.check(at, Some(&old), LockScope::EntryAndParent, draft.now)?;
-                let event = Some(Box::new(event(&checks, at, Some(&old), &disposal)));
+                let events = vec![at.event(op(&disposal), &checks.conditions.actor, &old)];
                 let intent = Intent {
                     claim_ref,
                     then: None,
                     copied: false,
                     disposal: disposal.clone(),
-                    event,
+                    events,
                 };
                 dentries::put_intent(draft, at.name(), Some(old), intent);
                 Ok(())

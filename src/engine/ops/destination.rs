@@ -156,14 +156,15 @@ impl Destination {
         }
         let (created, then, disposal) = (old.is_none(), Some(inode.clone()), self.disposal.clone());
         let event = self.at.event(self.op, &checks.conditions.actor, &inode);
-        let event = Event { path: Some(self.from.clone()), to: event.path.clone(), ..event }
-            .with("replaced", old.is_some().then_some(true));
+        let event = Event { path: Some(self.from.clone()), to: event.path.clone(), ..event }.with(
+            "replaced",
+            old.as_ref().map(|it| if it.is_directory() { "folder" } else { "file" }),
+        );
         match txn {
             Some(claim_ref) => {
                 // Only a folder that moves has nothing of its own to give up if this comes to nothing.
                 let copied = !inode.is_directory() || inode.previous.is_none();
-                let intent =
-                    Intent { claim_ref, then, copied, disposal, event: Some(Box::new(event)) };
+                let intent = Intent { claim_ref, then, copied, disposal, events: vec![event] };
                 dentries::put_intent(draft, self.at.name(), old, intent);
             }
             None => {

@@ -208,7 +208,7 @@ impl Move<'_> {
                     then: None,
                     copied: false,
                     disposal: disposal.clone(),
-                    event: None,
+                    events: Vec::new(),
                 };
                 dentries::put_intent(draft, source.name(), Some(inode.clone()), intent);
                 let mut inode = leaving(checks.refreshed(&inode).into_owned(), source);

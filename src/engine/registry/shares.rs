@@ -156,8 +156,27 @@ async fn stored(committer: &Committer) -> Result<Vec<StoredShare>> {
     Ok(shares)
 }
 
-/// A folder is found by its id, and a file by its directory's.
 async fn located(
+    committer: &Arc<Committer>,
+    resolver: &Resolver,
+    stored: StoredShare,
+) -> Result<Share> {
+    let mut share = followed(committer, resolver, stored).await?;
+    if share.recipient.is_some()
+        && let Some((at, Some(inode))) =
+            unless_damaged(resolver.lookup(&share.path).await)?.flatten()
+    {
+        // A file that an editor has saved by a rename has not moved.
+        let moved =
+            inode.previous.as_ref().filter(|_| share.first_path.is_some()).and_then(|it| it.left);
+        let own = if inode.is_directory() { inode.since.time } else { moved.unwrap_or(0) };
+        share.arrived = Some(at.dir.arrived.max(own));
+    }
+    Ok(share)
+}
+
+/// A folder is found by its id, and a file by its directory's.
+async fn followed(
     committer: &Arc<Committer>,
     resolver: &Resolver,
     StoredShare { share, dentry, .. }: StoredShare,

@@ -159,7 +159,7 @@ pub(crate) fn put_intent(draft: &mut Draft, name: &str, inode: Option<Inode>, mu
         let mut vacated_names = draft.header.directory.vacated_names.clone();
         vacated_names.pass_on(name, inode.as_ref(), Some(then), draft.now);
     }
-    intent.event = intent.event.map(|event| Box::new(draft.identify(*event)));
+    intent.events = intent.events.into_iter().map(|event| draft.identify(event)).collect();
     // The decision commits later, and makes this durable.
     draft.skip_fsync();
     draft.header.directory.intents += 1;

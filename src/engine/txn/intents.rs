@@ -55,7 +55,7 @@ pub(crate) async fn resolve(
         *intents = intents.saturating_sub(1);
         if let ClaimState::Decided { stamp, .. } = state {
             draft.stamp = stamp;
-            intent.event.into_iter().for_each(|event| draft.record(*event));
+            intent.events.into_iter().for_each(|event| draft.record(event));
             return dentries::replace(draft, &name, inode, intent.then, intent.disposal);
         }
         match &intent.then {

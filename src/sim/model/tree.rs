@@ -34,6 +34,8 @@ pub struct Model {
 struct Dentry {
     inode: Option<Inode>,
     past: Vec<Version>,
+    /// An entry has moved away from it, which may have left a past that only a purge shows.
+    was_left: bool,
 }
 
 #[derive(Clone, Default, Hash, PartialEq)]
@@ -183,6 +185,15 @@ impl Model {
             });
             past.iter_mut().rev().skip(limit).for_each(|surplus| surplus.certain = false);
         }
+    }
+
+    pub fn move_away(&mut self, key: DentryKey, retention: Retention) {
+        self.set(key, None);
+        self.dentry(key).was_left |= retention.enabled;
+    }
+
+    pub fn was_left(&self, key: DentryKey) -> bool {
+        self.dentries.get(&key).is_some_and(|dentry| dentry.was_left)
     }
 
     pub fn past_mut(&mut self, key: DentryKey) -> &mut Vec<Version> {

@@ -36,6 +36,17 @@ async fn the_audit_is_searched_and_paged(site: Site) {
         found(&format!("&since={since}&until={until}"), 2).await,
         ["create /a/b/2", "create /a/bc"]
     );
+    // What befalls a whole folder is found from below it, whatever takes its place.
+    site.create("/x/y?parents", "").await;
+    site.transfer("MOVE", "/x", "/z").await.expect(201);
+    site.create("/file", "").await;
+    site.transfer("MOVE", "/file", "/z").await.expect(204);
+    assert_eq!(found("/z/y", 2).await, ["move /x", "move /file"]);
+    site.delete("/a?purge").await.expect(204);
+    assert_eq!(found("/a/b/1&op=purge", 1).await, ["purge /a"]);
+    let both = r#"{"hidden": true, "rules": {"quota_files": 9}}"#;
+    site.request("PATCH", "/").body(both).await.expect(200);
+    assert_eq!(found("&op=update,rules_update", 2).await, ["update ", "rules_update "]);
     for nothing in ["&user=ada", "&until=2001-01-01", "&since=2999-01-01"] {
         assert_eq!(found(nothing, 0).await, [""; 0], "{nothing}");
     }
@@ -98,6 +109,22 @@ async fn a_reader_sees_only_the_ends_that_they_may_read(site: Site) {
     assert_eq!(knows(&ada).await, [true; 2]);
     ada.share("/home/ada", json!({"user": "reader"})).await;
     assert_eq!(knows(&reader).await, [false; 2]);
+    // Nor of what had a name that their share has taken since.
+    ada.mkcol("/home/ada/draft").await;
+    ada.share("/home/ada/draft", json!({"user": "lead"})).await;
+    ada.create("/home/ada/final/classified?parents", "").await;
+    let then = moment().await;
+    ada.delete("/home/ada/final").await.expect(204);
+    ada.transfer("MOVE", "/home/ada/draft", "/home/ada/final").await.expect(201);
+    lead.comes_to(200, "/home/ada/final/").await;
+    company.audit("op=move&user=ada", 1).await;
+    for view in [
+        "/home/ada/final/?activity".to_owned(),
+        format!("/home/ada/final/?at={then}"),
+        format!("/-/changes?since={cursor}&path=/home/ada/final"),
+    ] {
+        assert!(!lead.get(&view).await.text().contains("classified"), "{view}");
+    }
     company.delete("/-/users/ada").await.expect(204);
     assert_eq!(knows(&company.hire("ada", json!({})).await).await, [false; 2]);
 }

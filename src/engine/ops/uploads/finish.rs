@@ -107,8 +107,13 @@ async fn freeze(
         let mut published = whole.clone();
         (published.inode.content, published.state.published) = (Some(empty_content()), true);
         let then = Some(published.clone().into_inode());
-        let intent =
-            Intent { claim_ref, then, copied: false, disposal: Disposal::Leaves, event: None };
+        let intent = Intent {
+            claim_ref,
+            then,
+            copied: false,
+            disposal: Disposal::Leaves,
+            events: Vec::new(),
+        };
         dentries::put_intent(draft, source.name(), Some(whole.clone().into_inode()), intent);
         Ok((whole, published))
     })

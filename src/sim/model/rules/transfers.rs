@@ -4,7 +4,7 @@ use super::*;
 
 impl Stepper<'_> {
     pub(super) fn rename(&mut self, progress: &Progress, to: &Path, overwrite: bool) {
-        let from = &self.op.path;
+        let (from, retention) = (&self.op.path, self.op.retention);
         match progress {
             Progress::Resolved(source) => {
                 self.may_refuse(NotFound, self.model.inode(source.location.key).is_none());
@@ -23,7 +23,7 @@ impl Stepper<'_> {
                     self.require_tokens(from, &start, true);
                     self.require_tokens_below(from, source);
                     self.arrive(to, target, &end, overwrite, |model| {
-                        model.set(start.key, None);
+                        model.move_away(start.key, retention);
                         inode.unwrap_or_default()
                     });
                 }

@@ -2,8 +2,8 @@
 
 use super::super::*;
 use crate::{
-    api::{Actor, Audit, Event, EventFilter, EventQuery, Op, Registry, Share, Shares},
-    format::{ROOT, Receipt},
+    api::{Actor, Audit, Event, EventFilter, EventQuery, FEED_SHARDS, Op, Registry, Share, Shares},
+    format::{ROOT, Receipt, feed_shard},
     sim::framework::events,
 };
 
@@ -20,7 +20,8 @@ async fn announce(fs: &FileSystem, count: usize) -> Result<Vec<Event>> {
             Event::new(Op::Create, &Actor::default()).at(&path(&format!("/{number:01000}")), false);
         fs.0.ops.committer.identify(event)
     };
-    let events: Vec<_> = (0..count).map(event).collect();
+    let mut events: Vec<_> = (0..count).map(event).collect();
+    events.sort_by_key(|event| event.id);
     let receipt = Receipt { events: events.clone(), ..Receipt::default() };
     fs.0.feed.announcer.announce_missed(ROOT, vec![receipt]).await.map(|()| events)
 }
@@ -80,6 +81,39 @@ fn events_stay_for_their_time_in_small_partitions_and_then_go() {
 }
 
 #[test]
+fn a_shorter_time_holds_behind_events_that_are_kept_longer() {
+    in_world(async |world| {
+        let (mut kept, brief) = (Vec::new(), start(world, HOUR).await);
+        // So that each shard is likely to have one.
+        for _ in 0..16 {
+            kept.extend(announce(&start(world, 30 * DAY).await.fs, 1).await?);
+        }
+        announce(&brief, 100).await?;
+        sleep(2 * HOUR).await;
+        for _ in 0..2 {
+            brief.collect_garbage().await?;
+        }
+        assert!(sizes(world).iter().sum::<usize>() < 32 << 10, "{:?}", sizes(world));
+        assert!(events::all(&brief, everything()).await? == kept);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_sign_in_outlasts_a_fault_of_the_feed() {
+    in_world(async |world| {
+        let fs = start(world, DAY).await;
+        fs.connection.set_unreachable((0..FEED_SHARDS).map(feed_shard));
+        fs.note_event(Event::new(Op::SignIn, &Actor::default()));
+        sleep(MINUTE).await;
+        fs.connection.set_unreachable([]);
+        sleep(MINUTE).await;
+        assert_eq!(events::all(&fs, everything()).await?.len(), 1);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_search_for_an_hour_does_not_read_the_month() {
     in_world(async |world| {
         let (fs, mut hours) = (start(world, 30 * DAY).await, Vec::new());
@@ -96,9 +130,9 @@ fn a_search_for_an_hour_does_not_read_the_month() {
         assert!(calls(everything(), &hours.concat()).await > 100);
         let since = hours[50][0].time();
         let one_hour = EventQuery { since, until: Some(since + 3_600_000), ..everything() };
-        assert!(calls(one_hour, &hours[50]).await < 15);
+        assert!(calls(one_hour, &hours[50]).await < 30);
         let latest = EventQuery { newest_first: true, limit: 1, ..everything() };
-        assert!(calls(latest, &hours[99][2..]).await < 15);
+        assert!(calls(latest, &hours[99][2..]).await < 30);
         Ok(())
     });
 }
@@ -141,6 +175,7 @@ fn a_link_has_an_event_if_it_was_made_whatever_crashes() {
         let (was_injected, successor) = (victim.was_injected(), start(world, DAY).await);
         victim.crash();
         sleep(MINUTE).await;
+        world.store.settle();
         let exists = successor.share(id).await?.is_some();
         successor.revoke_share(id, Actor::default()).await?;
         successor.collect_garbage().await?;

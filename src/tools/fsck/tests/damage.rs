@@ -219,7 +219,7 @@ async fn plant(fx: &Fixture, damage: &str, contents: &mut Contents) {
         "intent" => {
             let claim_ref = ClaimRef { partition: NAMESPACE, id: Uuid::new_v4() };
             let intent = Intent {
-                event: None,
+                events: Vec::new(),
                 claim_ref,
                 then: None,
                 copied: false,

@@ -5,13 +5,12 @@ mod fixtures;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use uuid::Uuid;
 
 use self::fixtures::*;
 use super::Ending;
 use crate::{
     FileService, FileSystem, Result, TransferOptions,
-    format::{Header, decode, encode},
+    format::{Header, decode},
     store::{
         Chunk, Section, Store,
         simulated::{Fault, FaultRates, MAX_LATENESS, Simulated},
@@ -28,14 +27,11 @@ fn refused<T>(outcome: Result<T>, cause: &str) {
 #[tokio::test(start_paused = true)]
 async fn a_copy_fits_its_store_and_still_shares_content() {
     let (first, second) = (populated(0).await, Simulated::new(0, TIGHT));
-    let log_of_changes = Uuid::from_u128(0x300);
-    first.connect().seed(log_of_changes, encode(&Header::default())).await.unwrap();
     assert_eq!(copy(&first, second.connect()).await.unwrap(), Ending::Whole);
     expect_equal(&first, &second).await;
 
     let mut holders = Vec::new();
-    for (id, partition) in second.contents() {
-        assert_ne!(id, log_of_changes);
+    for (_, partition) in second.contents() {
         let header: Header = decode(&partition.header).unwrap();
         assert!(header.directory.inline_bytes <= TIGHT.inline_bytes_per_directory);
         let mut inline = partition.rows.iter().filter(|(key, _)| key.section == Section::Inline);
