@@ -21,6 +21,12 @@ pub(crate) enum AccountRow {
     },
     Departure(Departure),
     Hook(Hook),
+    /// A provider's user was deleted here, so their earlier access tokens must not make them anew.
+    Former {
+        issuer: String,
+        subject: String,
+        time: Millis,
+    },
 }
 
 impl AccountRow {
@@ -30,6 +36,7 @@ impl AccountRow {
             Self::User(user) => format!("user/{}", user.name),
             Self::Group(group) => format!("group/{}", group.name),
             Self::Token(token) => Self::token_key(token.id),
+            Self::Former { issuer, subject, .. } => format!("former/{issuer} {subject}"),
             Self::Hook(hook) => Hook::key(hook.id),
             Self::Home(home) => format!("home/{}", home.owner.name),
             Self::Received { share, .. } => format!("received/{share}"),
@@ -162,7 +169,7 @@ pub(crate) struct AppToken {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Home {
     pub owner: Person,
-    /// Whether an earlier user had the name.
+    /// Whether the place's past is another's: an earlier user had the name, or no folder was there.
     pub is_reused: bool,
     /// The id of the folder that got the quota.
     pub folder: Option<Uuid>,

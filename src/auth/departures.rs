@@ -21,7 +21,8 @@ use crate::{
 /// More than the age of any replica's rules.
 const SETTLES_AFTER: Millis = 3000;
 const LOCKS_AT_ONCE: usize = 256;
-/// An expired token is listed for a week, so that its owner can see why it stopped.
+/// An expired token is listed for a week, so that its owner can see why it stopped. That also
+/// outlasts a deleted user's access tokens.
 const EXPIRED_TOKENS_STAY: Millis = 7 * 24 * 3_600_000;
 
 /// The updates that end an incarnation's tokens, and see to the rest.
@@ -102,7 +103,8 @@ impl Access {
         let stale = |rules: &Rules| {
             let is_stale = |expires: Millis| expires.saturating_add(EXPIRED_TOKENS_STAY) < now;
             let tokens = rules.stored.tokens().filter(|token| token.expires.is_some_and(is_stale));
-            tokens.map(remove_token).collect::<Vec<_>>()
+            let former = rules.stored.former().filter(|it| is_stale(it.1)).map(|it| remove(it.0));
+            tokens.map(remove_token).chain(former).collect::<Vec<_>>()
         };
         if stale(&rules).is_empty() {
             Ok(())

@@ -192,10 +192,10 @@ pub(crate) fn grant_list(table: &GrantTable) -> Result<GrantList> {
 
 /// Where a path has both `read` and `upload`, the second is under the path with a slash at its end.
 pub(crate) fn grant_table(list: &GrantList) -> GrantTable {
-    let mut table = GrantTable::new();
+    let (mut table, mut sums) = (GrantTable::new(), std::collections::HashMap::new());
+    list.iter().for_each(|(path, grant)| *sums.entry(path).or_insert(0) |= Rights::from(*grant).0);
     for (path, grant) in list {
-        let all = list.iter().filter(|(other, _)| other == path);
-        let rights = all.fold(0, |sum, (_, grant)| sum | Rights::from(*grant).0);
+        let rights = sums[path];
         match (rights == Rights::READ.0 | Rights::UPLOAD.0, grant) {
             (true, Grant::Upload) => table.insert(format!("{path}/"), *grant),
             (true, _) => table.insert(path.to_string(), *grant),

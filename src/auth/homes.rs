@@ -78,7 +78,7 @@ impl Access {
         if !is_unprepared {
             return Ok(());
         }
-        // A folder that no earlier user had is theirs with all its past.
+        // A folder that was made for them beforehand is theirs with all its past.
         let since = claim.since.unwrap_or(if claim.is_reused { folder.since } else { 0 });
         let ready =
             Home { displaces: None, since: Some(since), folder: Some(folder.id), ..claim.clone() };
@@ -97,9 +97,9 @@ impl Access {
             if let Some(own) = before.clone().filter(|home| home.owner == *owner) {
                 return Ok(own);
             }
-            let is_reused = before.is_some();
-            let displaces =
-                find(&**self.store()?, path).await?.filter(|_| is_reused).map(|it| it.id);
+            let found = find(&**self.store()?, path).await?;
+            let is_reused = before.is_some() || found.is_none();
+            let displaces = found.filter(|_| is_reused).map(|it| it.id);
             let claim = Home { owner: owner.clone(), is_reused, displaces, ..Home::default() };
             let claimed = self.edit(|rules, updates| {
                 // A replica that has yet to hear of this user's end must not take the home back.

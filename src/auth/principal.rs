@@ -42,6 +42,7 @@ pub(super) enum Proof {
     /// One that the provider has issued.
     AccessToken {
         issued: Millis,
+        expires: Millis,
     },
     Session(SessionKey),
     Link {
@@ -140,7 +141,7 @@ impl Principal {
             }
             Proof::Session(key) if store.session(key).await?.is_none() => None,
             Proof::Session(_) | Proof::Credential => access.admit(id, false).await?,
-            Proof::AccessToken { issued } => {
+            Proof::AccessToken { issued, .. } => {
                 let is_refused =
                     access.was_refused_since(self.caller.name().unwrap_or_default(), issued);
                 access.admit(id, true).await?.filter(|_| !is_refused)

@@ -17,7 +17,9 @@ use super::{
 };
 use crate::{
     Path,
-    api::{AppToken, Grant, GrantList, Name, Recipient, Share, ShareFault, StoredUser},
+    api::{
+        AppToken, Grant, GrantList, Name, ProviderAccount, Recipient, Share, ShareFault, StoredUser,
+    },
     env::Millis,
 };
 
@@ -184,7 +186,9 @@ impl Rules {
         let password = password.map(|it| (it.clone(), secret(it.as_bytes())));
         let of_provider = stored.provider.as_ref().map(|it| secret(it.subject.as_bytes()));
         (user.key, user.provider_credential) = (secret(b"").id, of_provider.map(|it| it.id));
-        user.can_sign_in = password.is_some() || of_provider.is_some();
+        // With a subject, even a password counts only while the provider vouches for the user.
+        let is_vouched_for = |it: &ProviderAccount| it.next_check > 0 && it.refused.is_none();
+        user.can_sign_in = stored.provider.as_ref().map_or(password.is_some(), is_vouched_for);
         let user = self.add_user(name, user, password);
         if let Some(secret) = of_provider {
             self.add_credential(&user, secret, CredentialKind::Provider, None);

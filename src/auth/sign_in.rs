@@ -10,7 +10,7 @@ use super::{
     links::{is_bound, no_such_link, visitor_name},
     principal::{Principal, Proof},
     request::Credentials,
-    rules::Rules,
+    rules::{CredentialKind, Rules},
     secrets::{secret_id, session_key},
     signed::SignedToken,
 };
@@ -117,7 +117,10 @@ impl Access {
         let since = Instant::now();
         let signed = SignedToken::parse(&delegation.token).ok_or(AuthError::Wrong)?;
         let id = signed.name.parse().map_err(|_| AuthError::Wrong)?;
-        let credential = self.credential(id).await?.ok_or(AuthError::Wrong)?;
+        // A provider's credential is made of nothing secret.
+        let credential =
+            self.credential(id).await?.filter(|it| it.kind != CredentialKind::Provider);
+        let credential = credential.ok_or(AuthError::Wrong)?;
         let covers =
             |scope: &String| signed.verify(&credential.secret, &signed.name, scope.as_bytes());
         if !delegation.scopes.iter().any(covers) {
@@ -187,5 +190,50 @@ impl Access {
             access: self.clone(),
             since,
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use clap::{Args, Command, FromArgMatches};
+
+    use super::*;
+    use crate::{
+        FileSystem, Path,
+        api::{AccountRow, Grant, ProviderAccount, Registry, StoredUser},
+        auth::{UserArgs, stored::put},
+        store::simulated::{Simulated, TUNING},
+    };
+
+    /// Such a user's incarnation is nil if they were imported, so anyone could derive the key.
+    #[tokio::test(start_paused = true)]
+    async fn a_subject_alone_signs_no_delegation_and_makes_no_administrator() {
+        let flags = UserArgs::augment_args(Command::new("serve")).get_matches_from(["serve"]);
+        let (access, watcher) = UserArgs::from_arg_matches(&flags).unwrap().load().await.unwrap();
+        let files = FileSystem::on_store(Simulated::new(1, TUNING).connect(), <_>::default())
+            .await
+            .unwrap();
+        let provider =
+            ProviderAccount { subject: "1".into(), confirmed: files.now(), ..<_>::default() };
+        let _watching = watcher.start(Arc::new(files)).await.unwrap();
+        let grants = vec![(Path::root(), Grant::Admin)];
+        let user =
+            StoredUser { name: "ada".into(), grants, provider: Some(provider), ..<_>::default() };
+        let add = access.edit(|_, updates| {
+            updates.push(put(AccountRow::User(user.clone())));
+            Ok(())
+        });
+        add.await.unwrap();
+
+        let rules = access.rules();
+        assert!(!rules.has_administrator());
+        let credential = rules.credentials.values().next().unwrap();
+        let name = credential.id.simple().to_string();
+        let token =
+            SignedToken::issue(&credential.secret, &name, Duration::from_secs(60), b"webhdfs");
+        let forged = Delegation { token, scopes: vec!["webhdfs".into()] };
+        assert!(matches!(access.accept_delegation(&forged).await, Err(AuthError::Wrong)));
     }
 }

@@ -4,9 +4,12 @@ use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 
 use uuid::Uuid;
 
-use crate::api::{
-    AccountChanges, AccountRow, AccountUpdate, AppToken, Departure, Home, Hook, Person, Recipient,
-    StoredGroup, StoredUser,
+use crate::{
+    api::{
+        AccountChanges, AccountRow, AccountUpdate, AppToken, Departure, Home, Hook, Person,
+        Recipient, StoredGroup, StoredUser,
+    },
+    env::Millis,
 };
 
 #[derive(Clone, Default)]
@@ -88,6 +91,11 @@ impl Stored {
 
     pub fn hooks(&self) -> impl Iterator<Item = &Hook> {
         rows!(self, "hook/", AccountRow::Hook(it) => it)
+    }
+
+    /// Each row of a provider's user who was deleted, with the time of that.
+    pub fn former(&self) -> impl Iterator<Item = (&AccountRow, Millis)> {
+        rows!(self, "former/", row @ AccountRow::Former { time, .. } => (row, *time))
     }
 
     pub fn departures(&self) -> impl Iterator<Item = &Departure> {

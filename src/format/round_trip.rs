@@ -204,7 +204,7 @@ stored! {
         ShareAccess { Read, Upload, Write }
         Recipient { User { name, id }, Group { 0 } }
         Grant { Read, Upload, Write, Admin }
-        AccountRow { User { 0 }, Group { 0 }, Token { 0 }, Home { 0 }, Received { share, recipient, created }, Departure { 0 }, Hook { 0 } }
+        AccountRow { User { 0 }, Group { 0 }, Token { 0 }, Home { 0 }, Received { share, recipient, created }, Departure { 0 }, Hook { 0 }, Former { issuer, subject, time } }
         Op {
             Create, Update, Delete, Purge, Move, Copy, Restore, SignIn, SignInFailure, UserCreate, UserUpdate,
             UserDelete, UsersReload, GroupUpdate, GroupDelete, TokenCreate, TokenRevoke, ShareCreate, ShareUpdate,

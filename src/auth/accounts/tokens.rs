@@ -11,6 +11,7 @@ use crate::{
     api::{AccountRow, AppToken, GrantList, limits::MAX_TOKENS_PER_USER},
     auth::{
         Rights, new_token,
+        principal::Proof,
         rules::Rules,
         secrets::{TokenHash, sign},
         stored::{put, remove_token},
@@ -130,6 +131,9 @@ impl Accounts<'_> {
                     "a token can only narrow, and you lack {word} on {path}"
                 )));
             }
+        }
+        if let Proof::AccessToken { expires: end, .. } = self.principal.proof {
+            *expires = Some(expires.map_or(end, |it| it.min(end)));
         }
         if let Some(parent) = self.principal.token() {
             *expires = [*expires, parent.expires].into_iter().flatten().min();

@@ -141,6 +141,12 @@ impl Accounts<'_> {
             };
             updates.extend(depart(rules, &departure));
             updates.push(remove(&AccountRow::User(user.clone())));
+            let former = |it: ProviderAccount| AccountRow::Former {
+                issuer: it.issuer,
+                subject: it.subject,
+                time,
+            };
+            updates.extend(user.provider.clone().map(former).map(put));
             Ok(departure)
         });
         self.access.clear_up(&deleted.await?).await

@@ -25,6 +25,8 @@ impl Shares for Authorized {
         }
         self.require_rights_kept(&share.path, rights).await?;
         (share.creator, share.incarnation) = (caller.name.clone(), caller.incarnation);
+        let token_expires = self.principal.token().and_then(|token| token.expires);
+        share.expires = share.expires.into_iter().chain(token_expires).min();
         if let Some(named) = &share.recipient {
             share.recipient = Some(access.announce_share(id, named).await?);
         }

@@ -28,6 +28,7 @@ pub(super) struct Claims {
     pub name: Option<String>,
     pub groups: Vec<String>,
     pub issued: Option<Millis>,
+    pub expires: Millis,
 }
 
 pub(super) async fn verify(
@@ -77,6 +78,7 @@ pub(super) async fn verify(
         subject: subject.ok_or_else(|| rejected("it names no subject"))?.to_owned(),
         name: claim(&claims, &provider.client.name_claim).as_str().map(str::to_owned),
         groups: groups.filter(|name| check_name(name).is_ok()).map(str::to_owned).collect(),
+        expires: (claims["exp"].as_f64().unwrap_or(0.0) * 1000.0) as Millis,
         issued: claims["iat"].as_u64().map(|seconds| seconds.saturating_mul(1000)),
     })
 }

@@ -159,7 +159,8 @@ impl Access {
         let (since, provider) = (Instant::now(), self.provider()?);
         let claims = verify(provider, token, Kind::Access).await?;
         let credential = self.welcome(provider, &claims, None).await?;
-        let proof = Proof::AccessToken { issued: claims.issued.unwrap_or(0) };
+        let proof =
+            Proof::AccessToken { issued: claims.issued.unwrap_or(0), expires: claims.expires };
         self.user(credential, proof, since).await?.ok_or(AuthError::Ended)
     }
 

@@ -47,6 +47,15 @@ impl Access {
         };
         while known(&*self.fresh_rules().await?).is_none_or(|user| is_news(&user)) {
             let is_newcomer = known(&self.rules()).is_none();
+            let former =
+                AccountRow::Former { issuer: key.0.clone(), subject: key.1.clone(), time: 0 };
+            if let Some(AccountRow::Former { time, .. }) = self.rules().stored.get(&former.key())
+                && is_newcomer
+                && tokens.is_none()
+                && claims.issued.is_none_or(|issued| issued <= *time)
+            {
+                return Err(AuthError::Ended);
+            }
             let name = if is_newcomer { self.free_name(claims).await? } else { String::new() };
             let recorded = self.edit(|rules, updates| {
                 let mut user = match known(rules) {

@@ -14,7 +14,9 @@ use crate::{
         tree::{LockScope, Preconditions, dentries, edit, errors::not_found, history},
         txn::txn_on,
     },
-    format::{ClaimRef, Dentry, DentryRef, Disposal, Inode, Intent, ROOT, Seal, Txn},
+    format::{
+        ClaimRef, Dentry, DentryRef, Disposal, History, Inode, Intent, ROOT, Seal, Txn, decode,
+    },
     store::{Scan, Section},
 };
 
@@ -88,7 +90,8 @@ async fn delete_file(
                 draft.record(match &old {
                     Some(old) => at.event(op, actor, old),
                     None => {
-                        let past = history::get(draft, at.name())?.versions;
+                        let past = draft.bytes(&past)?.and_then(|row| decode::<History>(row).ok());
+                        let past = past.unwrap_or_default().versions;
                         Event::new(op, actor)
                             .at(&at.path, past.iter().any(|it| it.directory().is_some()))
                     }

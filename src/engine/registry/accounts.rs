@@ -92,7 +92,10 @@ pub(crate) async fn change(
 fn apply(draft: &mut Draft, (name, row): &AccountUpdate) -> Result<(), Abort> {
     let is_new = draft.bytes(&key(name))?.is_none();
     // Ending access must work in a full store too.
-    let adds = is_new && row.as_ref().is_some_and(|it| !matches!(it, AccountRow::Departure(_)));
+    let adds = is_new
+        && row
+            .as_ref()
+            .is_some_and(|it| !matches!(it, AccountRow::Departure(_) | AccountRow::Former { .. }));
     if adds && draft.header.rows(Section::Accounts) >= MAX_ACCOUNT_ROWS as u64 {
         let limit = format!(
             "the store holds {MAX_ACCOUNT_ROWS} users, groups, tokens, homes and shares at most"

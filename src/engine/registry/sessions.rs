@@ -45,8 +45,12 @@ impl Sessions {
     pub async fn open(&self, user: Uuid, session: Session) -> Result<()> {
         let opened = change(&self.committer, user, move |_, sessions| {
             sessions.retain(|other| other.id != session.id);
+            if sessions.len() >= MAX_SESSIONS_PER_USER {
+                // Or a token could end all of its user's other sessions.
+                let alike = sessions.iter().position(|it| it.credential == session.credential);
+                sessions.remove(alike.unwrap_or(0));
+            }
             sessions.push(session.clone());
-            sessions.drain(..sessions.len().saturating_sub(MAX_SESSIONS_PER_USER));
         });
         opened.await
     }

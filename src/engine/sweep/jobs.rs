@@ -43,8 +43,9 @@ struct QueuedJob {
 
 /// A job or a shard that fails holds up no other.
 pub(super) async fn do_all_due(pass: &Pass<'_>) {
-    let env = &pass.committer.env;
-    let (id, first) = (env.id(), env.number() as u8 % SHARDS);
+    // Under load each shard takes long to look at, and this process's own is where that load's jobs are.
+    let first = (0..SHARDS).find(|&it| shard(it) == pass.committer.own_shard()).unwrap_or(0);
+    let id = pass.committer.env.id();
     pass.committer.begin_sweep(id);
     let mut failed_in_a_row = 0;
     for number in 0..SHARDS {

@@ -34,19 +34,20 @@ const COLUMNS: [&str; 12] = [
     "id",
 ];
 
+type Writer = fn(&mut Vec<u8>, &[Event]);
+
 pub(crate) async fn get(req: &FileRequest) -> HttpResult {
     let query = query(req)?;
-    let (media_type, extension, write): (_, _, fn(&mut Vec<u8>, &[Event])) =
-        match req.query.value("format")? {
-            None | Some("json") => return Ok(page(req.files.events(query).await?)),
-            Some("jsonl") => ("application/jsonl", "jsonl", write_lines),
-            Some("csv") => ("text/csv; charset=utf-8", "csv", write_csv),
-            Some(other) => {
-                return Err(Problem::bad_request(format!(
-                    "?format is {other:?}; use json, jsonl or csv"
-                )));
-            }
-        };
+    let (media_type, extension, write): (_, _, Writer) = match req.query.value("format")? {
+        None | Some("json") => return Ok(page(req.files.events(query).await?)),
+        Some("jsonl") => ("application/jsonl", "jsonl", write_lines),
+        Some("csv") => ("text/csv; charset=utf-8", "csv", write_csv),
+        Some(other) => {
+            return Err(Problem::bad_request(format!(
+                "?format is {other:?}; use json, jsonl or csv"
+            )));
+        }
+    };
     if req.query.value("limit")?.is_some() {
         return Err(Problem::bad_request(
             "?limit does not apply to an export, which has all events",

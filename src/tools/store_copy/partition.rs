@@ -1,6 +1,9 @@
 //! Brings one partition of the copy in line with its original, in commits that record how far it is.
 
-use std::{collections::BTreeMap, mem::take};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    mem::take,
+};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
@@ -231,9 +234,8 @@ impl<'a> PartitionCopy<'a> {
             let receipt: Receipt = decode(&row)?;
             let is_in_feed = match receipt.sequence.filter(|_| !receipt.events.is_empty()) {
                 Some(sequence) => {
-                    if !announced.contains_key(&sequence.producer) {
-                        announced
-                            .insert(sequence.producer, self.announced_by(sequence.producer).await?);
+                    if let Entry::Vacant(unknown) = announced.entry(sequence.producer) {
+                        unknown.insert(self.announced_by(sequence.producer).await?);
                     }
                     announced[&sequence.producer] >= sequence.number
                 }

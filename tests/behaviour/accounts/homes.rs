@@ -48,6 +48,12 @@ async fn a_home_is_made_on_first_use_and_stays(site: Site) {
     eventually("the home to have its quota", has_quota).await;
     ada.create("/home/ada/big", vec![0; 2000]).await;
 
+    // What once had the name is not.
+    company.put("/home/dan/classified?parents", "").await.expect(201);
+    let then = moment().await;
+    company.delete("/home/dan").await.expect(204);
+    company.hire("dan", json!({})).await.get(&format!("/home/dan/?at={then}")).await.expect(410);
+
     // A folder that was made for someone beforehand is theirs, with its past.
     company.put("/home/cyd/f?parents", "first").await.expect(201);
     company.put("/home/cyd/f", "second").await.expect(204);

@@ -67,6 +67,14 @@ async fn a_person_is_known_by_their_subject(site: Site) {
     }
     assert_eq!(provider.bearer(&company, "1").read("/home/ada/f").await, "hers");
 
+    // An access token makes nothing that outlasts it, and does not bring its deleted user back.
+    let other = provider.bearer(&company, "2");
+    other.app_token(json!({})).await;
+    assert!(other.column("/-/me/tokens", "expires").await[0].is_string());
+    company.delete("/-/users/ada-2").await.expect(204);
+    other.comes_to(401, "/-/me").await;
+    company.get("/-/users/ada-2").await.expect(404);
+
     // An administrator ties an account that exists to a subject.
     company.hire("bob", json!({})).await;
     company.change("bob", json!({"subject": "1"})).await.refused(409, "has that subject");

@@ -32,10 +32,13 @@ pub fn cases() -> Vec<Case> {
     everywhere.into_iter().chain(embedded).chain(real).collect()
 }
 
+/// Its `webhook-id`, and its events.
+type Delivery = (String, Vec<Value>);
+
 struct Receiver {
     url: String,
-    /// The status that it answers with, and each request's `webhook-id` and events.
-    state: Arc<Mutex<(u16, Vec<(String, Vec<Value>)>)>>,
+    /// The status that it answers with, and what it has got.
+    state: Arc<Mutex<(u16, Vec<Delivery>)>>,
     _serving: AbortOnDropHandle<()>,
 }
 
@@ -63,7 +66,7 @@ impl Receiver {
         self.state.lock().0 = status;
     }
 
-    async fn requests(&self, count: usize) -> Vec<(String, Vec<Value>)> {
+    async fn requests(&self, count: usize) -> Vec<Delivery> {
         let enough = || async { Some(self.state.lock().1.clone()).filter(|it| it.len() >= count) };
         eventually(&format!("{count} deliveries"), enough).await
     }

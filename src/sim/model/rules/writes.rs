@@ -90,7 +90,10 @@ impl Stepper<'_> {
             let folder = old.filter(|old| old.is_folder()).map(|old| old.id);
             self.must_refuse = folder.is_some() != by_path;
             self.may_refuse(NotFound, old.is_none() && !past.iter().any(|past| past.certain));
-            self.refuse(NotFound, old.is_none() && (!purge || past.is_empty() && !model.was_left(location.key)));
+            self.refuse(
+                NotFound,
+                old.is_none() && (!purge || past.is_empty() && !model.was_left(location.key)),
+            );
             self.require_tokens(&op.path, &location, true);
             self.require_tokens_below(&op.path, resolved);
             let emptied = folder.filter(|_| only_if_empty);

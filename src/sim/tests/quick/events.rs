@@ -88,6 +88,7 @@ fn a_shorter_time_holds_behind_events_that_are_kept_longer() {
         for _ in 0..16 {
             kept.extend(announce(&start(world, 30 * DAY).await.fs, 1).await?);
         }
+        kept.sort_by_key(|event| event.id);
         announce(&brief, 100).await?;
         sleep(2 * HOUR).await;
         for _ in 0..2 {
@@ -122,17 +123,17 @@ fn a_search_for_an_hour_does_not_read_the_month() {
             sleep(7 * HOUR).await;
         }
         fs.collect_garbage().await?;
-        let calls = async |query: EventQuery, found: &[Event]| {
-            let before = world.store.calls();
+        let segments_read = async |query: EventQuery, found: &[Event]| {
+            fs.connection.take_calls();
             assert_eq!(fs.events(query).await.unwrap().events, found);
-            world.store.calls() - before
+            fs.connection.take_calls_of(|id| is_of_feed(id) && id.as_u64_pair().0 != 0)
         };
-        assert!(calls(everything(), &hours.concat()).await > 100);
+        assert_eq!(segments_read(everything(), &hours.concat()).await, "100 scan");
         let since = hours[50][0].time();
         let one_hour = EventQuery { since, until: Some(since + 3_600_000), ..everything() };
-        assert!(calls(one_hour, &hours[50]).await < 30);
+        assert_eq!(segments_read(one_hour, &hours[50]).await, "1 scan");
         let latest = EventQuery { newest_first: true, limit: 1, ..everything() };
-        assert!(calls(latest, &hours[99][2..]).await < 30);
+        assert_eq!(segments_read(latest, &hours[99][2..]).await, "1 scan");
         Ok(())
     });
 }

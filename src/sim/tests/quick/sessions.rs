@@ -64,3 +64,17 @@ fn sessions_are_bounded_and_each_is_swept_in_its_time() {
         Ok(())
     });
 }
+
+#[test]
+fn one_credentials_sessions_push_out_no_others() {
+    in_world(async |world| {
+        let (fs, own) = (world.start(Duration::ZERO).await, name(1, 1000));
+        let session = Session { id: own.id, expires: fs.now() + millis(HOUR), ..<_>::default() };
+        fs.open_session(own.user, session).await?;
+        for id in 0..=MAX_SESSIONS_PER_USER {
+            open(&fs, name(1, id)).await?;
+        }
+        assert_eq!(fs.session(own).await?, Some(Uuid::nil()));
+        Ok(())
+    });
+}
