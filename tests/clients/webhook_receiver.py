@@ -18,7 +18,9 @@ class Receiver(BaseHTTPRequestHandler):
         if len(body) < length:
             return
         try:
-            message = Webhook(os.environ["WEBHOOK_SECRET"]).verify(body, dict(self.headers))
+            message = Webhook(os.environ["WEBHOOK_SECRET"]).verify(
+                body, dict(self.headers)
+            )
             lines = [f"{event['op']} {event['path']}\n" for event in message["events"]]
         except WebhookVerificationError:
             lines = ["unverified\n"]
