@@ -38,7 +38,7 @@ pub(crate) use self::{
     work::*,
 };
 pub(crate) use crate::env::Millis;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, store::Section};
 
 /// Decides every change to the shape of the folder tree. The root's entry is its one entry, named "".
 pub(crate) const NAMESPACE: Uuid = Uuid::from_u128(1);
@@ -56,6 +56,15 @@ pub(crate) fn shard(number: u8) -> Uuid {
 /// Whether a partition is among those that a new store has.
 pub(crate) fn is_founding(partition: Uuid) -> bool {
     [NAMESPACE, ROOT, ACCOUNTS].into_iter().chain((0..SHARDS).map(shard)).any(|id| id == partition)
+}
+
+/// `false` for a section that only other partitions have, which spares whoever reads all rows a scan.
+pub(crate) fn may_have(partition: Uuid, section: Section) -> bool {
+    match section {
+        Section::Accounts | Section::Hooks => partition == ACCOUNTS,
+        Section::Segments => is_of_feed(partition),
+        _ => true,
+    }
 }
 
 /// An entry's time in milliseconds since the Unix epoch, before which clients may set it.

@@ -19,7 +19,6 @@ use crate::{
         ShareAccess, StateList, StateTerm, StateToken, StoredGroup, StoredUser,
         limits::{MAX_NAME_BYTES, MAX_REQUEST_PATH_DEPTH},
     },
-    store::Section,
 };
 
 const CASES: u64 = 100;

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, future::join_all, stream};
 use uuid::Uuid;
 
 use super::{
@@ -43,13 +43,18 @@ struct QueuedJob {
 
 /// A job or a shard that fails holds up no other.
 pub(super) async fn do_all_due(pass: &Pass<'_>) {
-    // Under load each shard takes long to look at, and this process's own is where that load's jobs are.
-    let first = (0..SHARDS).find(|&it| shard(it) == pass.committer.own_shard()).unwrap_or(0);
-    let id = pass.committer.env.id();
+    let env = &pass.committer.env;
+    let (id, first) = (env.id(), env.number() as u8 % SHARDS);
     pass.committer.begin_sweep(id);
+    // All at once, or on a saturated store the empty shards would keep it from the busy one for minutes.
+    let read = |number| async move {
+        (number, Header::read(&pass.committer.store, shard(number), ReadLevel::Quorum).await)
+    };
+    let headers = join_all((0..SHARDS).map(|turn| read((first + turn) % SHARDS))).await;
     let mut failed_in_a_row = 0;
-    for number in 0..SHARDS {
-        match sweep_shard(pass, (first + number) % SHARDS, id).await {
+    for (number, header) in headers {
+        let sweep = async { sweep_shard(pass, number, header?.unwrap_or_default(), id).await };
+        match sweep.await {
             Ok(()) => failed_in_a_row = 0,
             Err(error) => {
                 failed_in_a_row += u8::from(error.kind() != ErrorKind::Corrupt);
@@ -66,10 +71,8 @@ pub(super) async fn do_all_due(pass: &Pass<'_>) {
     }
 }
 
-async fn sweep_shard(pass: &Pass<'_>, number: u8, sweep: Uuid) -> Result<()> {
+async fn sweep_shard(pass: &Pass<'_>, number: u8, header: Header, sweep: Uuid) -> Result<()> {
     let (committer, shard) = (pass.committer, shard(number));
-    let header =
-        Header::read(&committer.store, shard, ReadLevel::Quorum).await?.unwrap_or_default();
     let note = |first_due| {
         pass.sweeper.note_backlog(number, Backlog { jobs: header.rows(Section::Work), first_due });
     };

@@ -19,7 +19,7 @@ use crate::{
     Result,
     format::{
         Header, Job, JournalSpan, NAMESPACE, Producer, Receipt, Task, decode, encode, feed_shard,
-        is_of_feed, journal_key, unless_damaged,
+        is_of_feed, journal_key, may_have, unless_damaged,
     },
     store::{Commit, Key, ReadLevel, Row, Scan, ScanPage, Section},
     tools::common::scan_of,
@@ -217,7 +217,10 @@ impl<'a> PartitionCopy<'a> {
             self.shown += weight;
         }
         // A record has no rows but its references.
-        let has = |section| self.header.record.is_none() || section == Section::References;
+        let has = |section| match self.header.record {
+            Some(_) => section == Section::References,
+            None => may_have(self.original.id, section),
+        };
         let following = Section::ALL.into_iter().find(|&next| next > section && has(next));
         self.checkpoint.next = match last {
             Some(_) => Some(RowCursor { section, after: last }),

@@ -68,8 +68,8 @@ async fn a_token_only_narrows(site: Site) {
     ada.submit("POST", "/-/me/tokens", json!({})).await.refused(400, "name");
 
     let (id, narrow) = ada.app_token(json!({"expires": "1h", "grants": {"/a/b": "write"}})).await;
-    assert!(narrow.ask_for_link("/a/b", json!({})).await.expect(201).json()["expires"].is_string());
     assert_eq!(ada.column("/-/me/tokens", "last_used").await, [Value::Null]);
+    assert!(narrow.ask_for_link("/a/b", json!({})).await.expect(201).json()["expires"].is_string());
     for name in ["/a/b/1", "/a/b/2"] {
         narrow.create(name, "x").await;
     }

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    format::{ClaimRef, DirectoryHeader, Header, Inline, Resource, decode, is_of_feed},
+    format::{ClaimRef, DirectoryHeader, Header, Inline, Resource, decode, is_of_feed, may_have},
     store::{Section, Snapshot},
     tools::common::{Reader, scan_of},
 };
@@ -178,7 +178,7 @@ impl PartitionCheck {
             (false, Some(_)) => &[Section::References],
             (false, None) => &SECTIONS,
         };
-        for &section in sections {
+        for &section in sections.iter().filter(|&&section| may_have(partition, section)) {
             let mut pages = reader.store.pages(scan_of(partition, section));
             loop {
                 let rows = match pages.try_next().await {
