@@ -15,7 +15,7 @@ use super::{
     visit,
 };
 use crate::{
-    ErrorKind, Result,
+    Error, ErrorKind, Result,
     engine::{
         commit::Committer,
         feed::record::record,
@@ -113,9 +113,18 @@ async fn do_jobs(pass: &Pass<'_>, shard: Uuid, mut jobs: Vec<QueuedJob>) -> Resu
         if pass.background { lease(pass.committer, shard, &jobs).await? } else { jobs.clone() };
     let Some(first) = ours.first() else { return Ok(jobs) };
     let width = if pass.is_hurried(first.due) { JOBS_AT_ONCE } else { 1 };
+    let taken: Vec<_> = ours.iter().map(|queued| queued.key.clone()).collect();
     let done: Vec<_> = stream::iter(ours)
         .map(|queued| async move {
             let outcome = do_job(pass, shard, &queued).await;
+            if pass.background && outcome.as_ref().is_err_and(Error::is_transient) {
+                // A store too busy to answer would else never be relieved, since nothing is freed.
+                pass.sweeper
+                    .pace
+                    .throttle
+                    .note_release(pass.committer.now().saturating_sub(queued.due));
+                pass.ran_out_of_time.store(true, Ordering::Relaxed);
+            }
             outcome.map(|next| (queued, next)).map_err(|error| pass.note_failure(error)).ok()
         })
         .buffer_unordered(width)
@@ -125,12 +134,18 @@ async fn do_jobs(pass: &Pass<'_>, shard: Uuid, mut jobs: Vec<QueuedJob>) -> Resu
     jobs.retain(|job| done.iter().all(|(done, _)| done.key != job.key));
     pass.jobs_done.fetch_add(done.len() as u64, Ordering::Relaxed);
     METRICS.sweeper_jobs.inc_by(done.len() as u64);
-    let keys = done.iter().map(|(queued, _)| queued.key.clone()).collect();
-    let removal = pass.committer.commit(shard, keys, move |draft| {
+    let is_leased = |it: &&QueuedJob| pass.background && taken.contains(&it.key);
+    let failed: Vec<_> = jobs.iter().filter(is_leased).map(|it| it.key.clone()).collect();
+    let removal = pass.committer.commit(shard, taken, move |draft| {
         draft.idempotent();
         // A job must name a partition for good before its erasure begins.
         if done.iter().all(|(_, next)| next.is_none()) {
             draft.skip_fsync();
+        }
+        for key in &failed {
+            if let Some(job) = draft.get::<Job>(key)? {
+                draft.put(key.clone(), &Job { leased_until: 0, ..job });
+            }
         }
         for (QueuedJob { key, job, .. }, next) in &done {
             // Another sweeper may have given the job its next task meanwhile.
