@@ -126,6 +126,7 @@ async fn a_reader_sees_only_the_ends_that_they_may_read(site: Site) {
         assert!(!lead.get(&view).await.text().contains("classified"), "{view}");
     }
     company.delete("/-/users/ada").await.expect(204);
+    ada.comes_to(401, "/home/ada/").await;
     assert_eq!(knows(&company.hire("ada", json!({})).await).await, [false; 2]);
 }
 
