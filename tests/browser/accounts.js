@@ -75,10 +75,11 @@ journey("an administrator finds who deleted a file, exports that, and adds a web
   await audit(page);
   await press(page, "Search the audit", "link");
   await page.getByLabel("Kind").selectOption("delete");
-  await Promise.all([page.waitForEvent("load"), press(page, "Filter")]);
+  await press(page, "Filter");
+  await page.locator('a[href*="op=delete&format=csv"]').waitFor();
   assert.equal(await page.getByRole("main").getByRole("listitem").count(), 1);
   await audit(page);
-  const [download] = await Promise.all([page.waitForEvent("download"), press(page, "CSV", "link")]);
+  const [download] = await Promise.all([page.waitForEvent("download"), press(page, "Export CSV", "link")]);
   assert.match(await text(await download.createReadStream()), /\r\n"[^"]+","delete","root","\/<b>plan",[^\n]+\n$/);
 
   await press(page, "Webhooks", "link");
