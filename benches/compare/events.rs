@@ -52,6 +52,7 @@ impl Turns<'_> {
         };
         let serving = axum::serve(listener, Router::new().fallback(count)).into_future();
         let _serving = AbortOnDropHandle::new(tokio::spawn(serving));
+        let before = recorded(sites[0]).await?;
         sites[0].connect().await?.call("POST", "/-/hooks", &as_administrator(), &hook).await?;
 
         for count in [Case::Hot, Case::Wide].map(|case| sizes.folders_written(case)) {
@@ -75,7 +76,7 @@ impl Turns<'_> {
             ]);
         }
         sleep(Duration::from_secs(1)).await;
-        let (delivered, recorded) = (received.load(Relaxed), recorded(sites[0]).await?);
+        let (delivered, recorded) = (received.load(Relaxed), recorded(sites[0]).await? - before);
         check(delivered >= recorded, || {
             format!("the hook had {delivered} of {recorded} events after a second")
         })
