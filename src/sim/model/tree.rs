@@ -34,8 +34,8 @@ pub struct Model {
 struct Dentry {
     inode: Option<Inode>,
     past: Vec<Version>,
-    /// An entry has moved away from it, which may have left a past that only a purge shows.
-    was_left: bool,
+    /// A move or a change in place may have left a past here, which only a purge shows.
+    has_unseen_past: bool,
 }
 
 #[derive(Clone, Default, Hash, PartialEq)]
@@ -187,13 +187,14 @@ impl Model {
         }
     }
 
-    pub fn move_away(&mut self, key: DentryKey, retention: Retention) {
-        self.set(key, None);
-        self.dentry(key).was_left |= retention.enabled;
+    /// For a change after which the entry lives on, here or elsewhere.
+    pub fn amend(&mut self, key: DentryKey, inode: Option<Inode>, retention: Retention) {
+        self.set(key, inode);
+        self.dentry(key).has_unseen_past |= retention.enabled;
     }
 
-    pub fn was_left(&self, key: DentryKey) -> bool {
-        self.dentries.get(&key).is_some_and(|dentry| dentry.was_left)
+    pub fn has_unseen_past(&self, key: DentryKey) -> bool {
+        self.dentries.get(&key).is_some_and(|dentry| dentry.has_unseen_past)
     }
 
     pub fn past_mut(&mut self, key: DentryKey) -> &mut Vec<Version> {

@@ -23,7 +23,7 @@ impl Stepper<'_> {
                     self.require_tokens(from, &start, true);
                     self.require_tokens_below(from, source);
                     self.arrive(to, target, &end, overwrite, |model| {
-                        model.move_away(start.key, retention);
+                        model.amend(start.key, None, retention);
                         inode.unwrap_or_default()
                     });
                 }

@@ -66,7 +66,8 @@ impl Stepper<'_> {
     }
 
     fn put(&mut self, location: &Location, inode: Inode) {
-        self.apply(location, |model| drop(model.set(location.key, Some(inode))));
+        let retention = self.op.retention;
+        self.apply(location, |model| model.amend(location.key, Some(inode), retention));
     }
 
     fn check_content_write(&mut self, location: &Location, condition: &Condition) {
@@ -92,7 +93,8 @@ impl Stepper<'_> {
             self.may_refuse(NotFound, old.is_none() && !past.iter().any(|past| past.certain));
             self.refuse(
                 NotFound,
-                old.is_none() && (!purge || past.is_empty() && !model.was_left(location.key)),
+                old.is_none()
+                    && (!purge || past.is_empty() && !model.has_unseen_past(location.key)),
             );
             self.require_tokens(&op.path, &location, true);
             self.require_tokens_below(&op.path, resolved);
