@@ -9,7 +9,7 @@ use uuid::{Builder, Uuid};
 
 use super::{
     Actor, Path,
-    time::{from_unix_millis, rfc3339},
+    time::{rfc3339, system_time},
 };
 use crate::{Error, Result, env::Millis};
 
@@ -81,7 +81,7 @@ impl Op {
         use Op::*;
         [Create, Update, Delete, Purge, Move, Copy, Restore]
     };
-    pub const OF_ACCESS: [Self; 18] = {
+    const OF_ACCESS: [Self; 18] = {
         use Op::*;
         [
             SignIn,
@@ -104,6 +104,11 @@ impl Op {
             Backup,
         ]
     };
+
+    /// All but those that only a hook gets.
+    pub fn recorded() -> impl Iterator<Item = Self> {
+        Self::OF_FILES.into_iter().chain(Self::OF_ACCESS)
+    }
 
     pub fn is_of_files(self) -> bool {
         Self::OF_FILES.contains(&self)
@@ -203,7 +208,7 @@ impl Event {
     pub fn document(&self) -> EventDocument<'_> {
         EventDocument {
             id: self.id,
-            time: rfc3339(from_unix_millis(self.time().cast_signed())).to_string(),
+            time: rfc3339(system_time(self.time())).to_string(),
             op: self.op,
             path: self.path.as_ref(),
             to: self.to.as_ref(),

@@ -29,6 +29,10 @@ pub(crate) fn from_unix_millis(millis: i64) -> SystemTime {
     if millis < 0 { SystemTime::UNIX_EPOCH - span } else { SystemTime::UNIX_EPOCH + span }
 }
 
+pub(crate) fn system_time(time: u64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(time)
+}
+
 /// Whether every protocol can show it.
 pub(crate) fn is_in_range(time: SystemTime) -> bool {
     (MIN_UNIX_SECONDS..=MAX_UNIX_SECONDS.cast_signed()).contains(&unix_seconds(time))

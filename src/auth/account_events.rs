@@ -3,7 +3,7 @@
 use super::{grant_table, stored::Stored};
 use crate::api::{
     AccountRow, AccountUpdate, Actor, AppToken, Event, Hook, Op, StoredUser,
-    time::{from_unix_millis, rfc3339},
+    time::{rfc3339, system_time},
 };
 
 pub(super) fn events(before: &Stored, updates: &[AccountUpdate], actor: &Actor) -> Vec<Event> {
@@ -60,7 +60,7 @@ fn of_user(event: Event, user: &StoredUser) -> Event {
 }
 
 fn of_token(event: Event, token: &AppToken) -> Event {
-    let expires = token.expires.map(|it| rfc3339(from_unix_millis(it.cast_signed())).to_string());
+    let expires = token.expires.map(|it| rfc3339(system_time(it)).to_string());
     event
         .with("id", token.id)
         .with("name", &token.name)

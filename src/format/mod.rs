@@ -23,10 +23,7 @@ mod upload;
 mod vacated_names;
 mod work;
 
-use std::{
-    fmt::Display,
-    time::{Duration, SystemTime},
-};
+use std::fmt::Display;
 
 use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
@@ -37,8 +34,8 @@ pub(crate) use self::{
     name_index::*, registry::*, rewind::*, rules::*, totals::*, upload::*, vacated_names::*,
     work::*,
 };
-pub(crate) use crate::env::Millis;
 use crate::{Error, ErrorKind, Result, store::Section};
+pub(crate) use crate::{api::time::system_time, env::Millis};
 
 /// Decides every change to the shape of the folder tree. The root's entry is its one entry, named "".
 pub(crate) const NAMESPACE: Uuid = Uuid::from_u128(1);
@@ -69,10 +66,6 @@ pub(crate) fn may_have(partition: Uuid, section: Section) -> bool {
 
 /// An entry's time in milliseconds since the Unix epoch, before which clients may set it.
 pub(crate) type Timestamp = i64;
-
-pub(crate) fn system_time(time: Millis) -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::from_millis(time)
-}
 
 /// A number as text that sorts as the number does.
 pub(crate) fn sortable(number: u64) -> String {

@@ -39,8 +39,7 @@ impl Accounts<'_> {
         let url = webhooks::parse_url(url).map_err(Error::invalid)?;
         self.access.hook_guard.precheck(&url).await.map_err(Error::invalid)?;
         let asked = ops.unwrap_or(Op::OF_FILES.into());
-        let ops: Vec<_> =
-            Op::OF_FILES.into_iter().chain(Op::OF_ACCESS).filter(|op| asked.contains(op)).collect();
+        let ops: Vec<_> = Op::recorded().filter(|op| asked.contains(op)).collect();
         if ops.is_empty() {
             return Err(Error::invalid("ops names no event; leave it out for all those of files"));
         }

@@ -12,7 +12,7 @@ use crate::{
     Tags, Version, Written,
     api::{
         Actor, BackupPage, Backups, Rewind, RewindOptions, Timeline, Undo,
-        time::{from_unix_millis, rfc3339},
+        time::{rfc3339, system_time},
     },
     auth::Rights,
 };
@@ -40,7 +40,7 @@ impl Authorized {
 
     fn past_since(&self, path: &Path) -> Option<SystemTime> {
         let since = self.principal.caller.grants.past_since(path).filter(|&since| since > 0)?;
-        Some(from_unix_millis(since.cast_signed()))
+        Some(system_time(since))
     }
 
     /// A version that the caller may not see is as good as none.

@@ -17,7 +17,7 @@ use super::json::{self, JsonTime};
 use crate::{
     api::{
         limits::MAX_UNIX_SECONDS,
-        time::{from_unix_millis, parse_rfc3339},
+        time::{parse_rfc3339, system_time},
     },
     env::{Millis, millis},
     http::common::{FileRequest, Problem, read_body},
@@ -75,7 +75,7 @@ pub(super) fn written(is_new: bool) -> Response {
 }
 
 pub(super) fn time(millis: Millis) -> JsonTime {
-    JsonTime(from_unix_millis(millis.cast_signed()))
+    JsonTime(system_time(millis))
 }
 
 /// A time, or a span from now.

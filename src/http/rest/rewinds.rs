@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::json::{self, JsonTime};
 use crate::{
-    api::{Miss, Rewind, RewindOptions, RewindState, time::from_unix_millis},
+    api::{Miss, Rewind, RewindOptions, RewindState, time::system_time},
     http::common::{FileRequest, HttpResult, Problem, header_value, refuse_body},
 };
 
@@ -47,7 +47,7 @@ fn describe(rewind: &Rewind) -> Value {
         RewindState::Done => ("done", None),
         RewindState::Failed(error) => ("failed", Some(error)),
     };
-    let time = |millis: u64| JsonTime(from_unix_millis(millis.cast_signed()));
+    let time = |millis: u64| JsonTime(system_time(millis));
     let miss = |Miss { path, reason }: &Miss| json!({ "path": path, "reason": reason, "detail": reason.explain() });
     json!({
         "id": rewind.id,

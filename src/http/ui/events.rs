@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Path,
-    api::{Event, EventFilter, EventPage, EventQuery, Op, time::from_unix_millis},
+    api::{Event, EventFilter, EventPage, EventQuery, Op, time::system_time},
     auth::Rights,
     http::{
         common::{FileRequest, HttpResult, Problem, percent_encode},
@@ -74,12 +74,8 @@ pub(super) async fn activity(req: &FileRequest) -> HttpResult {
     page.layout.respond(&page)
 }
 
-fn ops() -> impl Iterator<Item = Op> {
-    Op::OF_FILES.into_iter().chain(Op::OF_ACCESS)
-}
-
 fn time(event: &Event) -> TimeTag {
-    TimeTag(from_unix_millis(event.time().cast_signed()))
+    TimeTag(system_time(event.time()))
 }
 
 fn subject(event: &Event) -> &str {

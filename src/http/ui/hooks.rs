@@ -7,7 +7,7 @@ use super::{
     layout::Layout,
 };
 use crate::{
-    api::{Hook, HookState, Op, time::from_unix_millis},
+    api::{Hook, HookState, Op, time::system_time},
     env::Millis,
     http::{
         common::{FileRequest, HttpResult},
@@ -49,7 +49,7 @@ async fn respond(req: &FileRequest, notice: Option<String>, secret: Option<Strin
 }
 
 fn time(millis: &Millis) -> TimeTag {
-    TimeTag(from_unix_millis(millis.cast_signed()))
+    TimeTag(system_time(*millis))
 }
 
 fn ops(hook: &Hook) -> String {

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     api::{
         Rewind, RewindState,
-        time::{from_unix_millis, rfc3339},
+        time::{rfc3339, system_time},
     },
     http::{
         common::{FileRequest, HttpResult},
@@ -42,11 +42,11 @@ pub(crate) async fn page(req: &FileRequest) -> HttpResult {
 
 impl RewindPage {
     fn to(&self) -> TimeTag {
-        TimeTag(from_unix_millis(self.rewind.to.cast_signed()))
+        TimeTag(system_time(self.rewind.to))
     }
 
     fn rewind_href(&self, millis: &u64, option: &str) -> String {
-        let time = rfc3339(from_unix_millis(millis.cast_signed()));
+        let time = rfc3339(system_time(*millis));
         format!("{}?rewind={time}{option}{}", self.href, self.layout.seen(None))
     }
 }

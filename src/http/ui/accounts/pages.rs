@@ -5,7 +5,7 @@ use axum::{body::Body, http::StatusCode};
 
 use crate::{
     Path,
-    api::{AppToken, GrantList, Lock, time::from_unix_millis},
+    api::{AppToken, GrantList, Lock, time::system_time},
     auth::{GrantTable, GroupView, SessionView, UserView, grant_list, grant_table, name_in},
     env::Millis,
     http::{
@@ -166,7 +166,7 @@ fn holder(lock: &Lock) -> Option<&str> {
 }
 
 fn time(millis: &Millis) -> TimeTag {
-    TimeTag(from_unix_millis(millis.cast_signed()))
+    TimeTag(system_time(*millis))
 }
 
 /// Each as `write /path`, as the forms take them.
