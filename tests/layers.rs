@@ -25,6 +25,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("http::server", "http auth"),
     ("http::ui", "http::rest http::common auth"),
     ("http::rest", "http::common auth"),
+    ("http::s3", "http::common auth"),
     ("http::tus", "http::common auth"),
     ("http::webdav", "http::common auth"),
     ("http::webhdfs", "http::common auth"),

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::Path;
+use crate::{Entry, Path};
 
 /// Conditions on the entry that an operation names first. They are decided in the commit itself.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +23,9 @@ pub struct Conditions {
     /// Who acts: lock tokens count only for the user who took the lock.
     pub(crate) user: Option<String>,
     pub(crate) actor: Actor,
+    /// The path is a key of S3. Missing folders are made as implied ones, but never one at the top,
+    /// and implied folders with no key in them give way to a file.
+    pub(crate) by_key: bool,
 }
 
 /// What follows from who acts. The default limits nothing and records nothing.
@@ -116,6 +119,11 @@ impl StateList {
 }
 
 impl Conditions {
+    /// They hold for this very content, or this very folder.
+    pub(crate) fn on(entry: &Entry) -> Self {
+        Self { if_match: Some(Tags::OneOf(vec![entry.identity_tag()])), ..Self::default() }
+    }
+
     /// `if_match`, or else `if_unmodified_since`: RFC 9110 has the date ignored beside a tag.
     pub(crate) fn validator(&self) -> Option<Validator<'_>> {
         let date = self.if_unmodified_since.map(Validator::Date);

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::SystemTime};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::{EMPTY_MD5, LegacyChecksums, ObjectChecksums, object_etag};
 use crate::{Error, ErrorKind, Path, Result, Rules, Tree};
 
 /// A file or a folder.
@@ -66,6 +67,8 @@ pub struct Entry {
     /// and any call on it fails with [`ErrorKind::Corrupt`].
     pub damaged: bool,
     pub(crate) legacy_checksums: Option<LegacyChecksums>,
+    pub(crate) object_checksums: Option<Box<ObjectChecksums>>,
+    pub(crate) role: FolderRole,
     /// Dead properties. Each value is the whole element, as XML that declares its own namespaces.
     pub(crate) properties: Vec<Property>,
     /// The locks in force here: its own, and those of infinite depth above it.
@@ -87,6 +90,11 @@ impl Entry {
     /// What a condition names to mean this entry as it is, or this folder whatever it holds.
     pub(crate) fn identity_tag(&self) -> String {
         if self.directory && !self.id.is_nil() { self.id.to_string() } else { self.etag.clone() }
+    }
+
+    pub(crate) fn object_etag(&self) -> String {
+        let (legacy, object) = (self.legacy_checksums.as_ref(), self.object_checksums.as_deref());
+        self.sha256.map_or(EMPTY_MD5.to_owned(), |sha256| object_etag(&sha256, legacy, object))
     }
 
     /// A file's size, or that of all the files below a folder.
@@ -136,6 +144,8 @@ impl Entry {
             is_past: false,
             damaged: false,
             legacy_checksums: None,
+            object_checksums: None,
+            role: FolderRole::Ordinary,
             properties: Vec::new(),
             locks: Vec::new(),
             lineage: Uuid::nil(),
@@ -145,13 +155,17 @@ impl Entry {
     }
 }
 
-/// Kept only for uploads that ask for them, since they cost more than the upload itself.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct LegacyChecksums {
-    #[serde(with = "hex")]
-    pub sha1: [u8; 20],
-    #[serde(with = "hex")]
-    pub md5: [u8; 16],
+/// What a folder is among S3's keys.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum FolderRole {
+    /// It is a key of its own only while it holds no other.
+    #[default]
+    Ordinary,
+    /// It was made on the way to a key. It is no key itself, and goes some time after its last.
+    Implied,
+    /// It was written as a key that ends in a slash.
+    Marked,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

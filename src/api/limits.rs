@@ -17,6 +17,7 @@ pub(crate) const MAX_METADATA_BYTES: usize = 32 * 1024;
 pub(crate) const MAX_UPLOAD_RECORD_BYTES: usize = 48 * 1024;
 /// Resumable uploads that one caller has begun and not finished.
 pub(crate) const MAX_UNFINISHED_UPLOADS: u64 = 1024;
+pub(crate) const MAX_PARTS: u32 = 10_000;
 pub(crate) const UPLOAD_EXPIRY: RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(365 * 24 * 3600);
 pub(crate) const MIN_EXPIRE_AFTER: Duration = Duration::from_secs(1);

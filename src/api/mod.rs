@@ -6,6 +6,7 @@
 mod accounts;
 mod backups;
 mod changes;
+mod checksums;
 mod conditions;
 mod entry;
 mod error_kind;
@@ -15,6 +16,7 @@ mod hooks;
 pub(crate) mod limits;
 mod locks;
 pub(crate) mod media;
+mod objects;
 mod options;
 mod outline;
 mod path;
@@ -38,14 +40,19 @@ pub(crate) use self::{
     },
     backups::{BackupPage, Backups},
     changes::{ChangeFeed, ChangedPath, Changes, ChangesOptions, Cursor, FEED_SHARDS, Position},
+    checksums::{Algorithm, Checksum, EMPTY_MD5, LegacyChecksums, ObjectChecksums, object_etag},
     conditions::{Actor, Scope, StateList, StateTerm, StateToken, Validator},
-    entry::{LegacyChecksums, Lock, Property, PropertyName},
+    entry::{FolderRole, Lock, Property, PropertyName},
     events::{
         Audit, ChangeKind, Event, EventDocument, EventFilter, EventPage, EventQuery, Op, event_id,
         time_in,
     },
     hooks::{EventRun, Hook, HookState},
     locks::{LockFilter, LockOptions, Locks},
+    objects::{
+        KeyName, KeyPage, KeyQuery, OBJECT_ATTRIBUTE_PREFIX, ObjectContent, ObjectPart,
+        ObjectVersion, Objects, PastVersion, Pinned, Prune,
+    },
     outline::{Excerpt, Facts, Outline, OutlineBuilder},
     path::Name,
     percent::percent_encode,
@@ -55,7 +62,7 @@ pub(crate) use self::{
     share::{Recipient, Share, ShareAccess, ShareFault, Shares},
     sorted::{Column, Sort, SortOptions, SortedListing, SortedListings, Tally, is_hidden},
     undo::{Miss, MissReason, Rewind, RewindOptions, RewindState, TimedChange, Timeline, Undo},
-    upload::{PartOptions, Upload, UploadOptions, Uploads},
+    upload::{Completion, PartOptions, Upload, UploadKind, UploadOptions, UploadedPart, Uploads},
 };
 pub use self::{
     conditions::{Conditions, Tags},

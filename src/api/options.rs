@@ -8,7 +8,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Conditions, PropertyName, RulesPatch};
+use super::{Conditions, FolderRole, ObjectChecksums, PropertyName, RulesPatch};
 use crate::Path;
 
 /// A digest that the uploaded bytes must have.
@@ -36,6 +36,8 @@ pub struct Expected {
     pub digests: Vec<Digest>,
     /// A whole file's SHA-256, which its stream may give as it ends.
     pub(crate) late_digest: Option<Arc<OnceLock<Digest>>>,
+    /// What the content is to keep for S3, which its stream gives as it ends.
+    pub(crate) object_checksums: Option<Arc<OnceLock<ObjectChecksums>>>,
     /// The sender waits for leave, so refuse before reading the body, however small it is.
     pub(crate) expect_continue: bool,
 }
@@ -56,6 +58,8 @@ pub struct CreateOptions {
     pub modified: Option<SystemTime>,
     /// Also keep SHA-1 and MD5. Implied by expecting either.
     pub(crate) legacy_checksums: bool,
+    /// Those that describe the content, and go with it.
+    pub(crate) attributes: BTreeMap<String, String>,
 }
 
 /// For [`FileService::append`](crate::FileService::append).
@@ -106,6 +110,8 @@ pub struct MkdirOptions {
     pub conditions: Conditions,
     /// Make missing folders on the way.
     pub parents: bool,
+    pub(crate) role: FolderRole,
+    pub(crate) attributes: BTreeMap<String, String>,
 }
 
 /// For [`FileService::rename`](crate::FileService::rename) and [`FileService::copy`](crate::FileService::copy).
@@ -163,6 +169,8 @@ pub struct Patch {
     pub attributes: BTreeMap<String, Option<String>>,
     /// For a folder only.
     pub rules: RulesPatch,
+    /// For a folder only.
+    pub(crate) role: Option<FolderRole>,
     /// Dead properties to set to an element, or with `None` to remove, in order.
     pub(crate) properties: Vec<(PropertyName, Option<String>)>,
     /// Let the change through without the lock's token, if the user is the one who holds the lock.

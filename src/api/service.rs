@@ -5,7 +5,7 @@ use futures_util::stream::BoxStream;
 
 use super::{
     AppendOptions, Audit, Backups, ByteStream, ChangeFeed, Conditions, CreateOptions,
-    DeleteOptions, Entry, ErrorKind, File, FolderRules, ListOptions, Locks, MkdirOptions,
+    DeleteOptions, Entry, ErrorKind, File, FolderRules, ListOptions, Locks, MkdirOptions, Objects,
     OpenOptions, Patch, Path, Result, Shares, SortedListings, Summary, TransferOptions, Undo,
     Uploads, Version, Written,
 };
@@ -95,6 +95,7 @@ pub(crate) trait Service:
     + ChangeFeed
     + FolderRules
     + Locks
+    + Objects
     + Shares
     + SortedListings
     + Undo
@@ -109,6 +110,7 @@ impl<T> Service for T where
         + ChangeFeed
         + FolderRules
         + Locks
+        + Objects
         + Shares
         + SortedListings
         + Undo

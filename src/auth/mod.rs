@@ -4,6 +4,7 @@
 //! credentials into a [`Principal`]. [`authorize`] gives that principal its view of the file system,
 //! and [`Accounts`] its view of the users.
 
+mod access_keys;
 mod account_events;
 mod accounts;
 mod admission;
@@ -37,6 +38,7 @@ use parking_lot::RwLock;
 use tokio::time::Instant;
 
 pub(crate) use self::{
+    access_keys::AccessKey,
     accounts::{Accounts, GroupView, NewHook, SessionView, TokenRequest, UserChange, UserView},
     authorized::authorize,
     caller::{Caller, name_in},

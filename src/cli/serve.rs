@@ -19,7 +19,7 @@ use crate::{
     FileSystem, Settings, StoreConfig, auth,
     http::{
         common::{BasePath, UiFlags},
-        server::{self, AppState, Listener},
+        server::{self, AppState, Listener, S3Settings},
     },
 };
 
@@ -40,6 +40,12 @@ pub(super) struct ServeArgs {
     /// Also serve the files here, to Hadoop's clients
     #[arg(long, env = "CASSDAV_WEBHDFS_LISTEN", value_name = "HOST:PORT")]
     webhdfs_listen: Option<String>,
+    /// Also serve the files here, to S3's clients
+    #[arg(long, env = "CASSDAV_S3_LISTEN", value_name = "HOST:PORT")]
+    s3_listen: Option<String>,
+    /// With s3.example, the host photos.s3.example names the bucket photos
+    #[arg(long, env = "CASSDAV_S3_DOMAIN", value_name = "NAME", value_parser = server::parse_host, requires = "s3_listen")]
+    s3_domain: Option<String>,
     /// Also serve /-/metrics here, over plain HTTP and without credentials
     #[arg(long, env = "CASSDAV_METRICS_LISTEN", value_name = "HOST:PORT")]
     metrics_listen: Option<String>,
@@ -78,10 +84,9 @@ pub(super) async fn run(args: ServeArgs) -> Outcome {
     let (access, watcher) = users.load().await?;
     let listener = bind("--listen", &listen).await?;
     let address = listener.address()?;
-    let webhdfs = match &args.webhdfs_listen {
-        Some(listen) => Some(bind("--webhdfs-listen", listen).await?),
-        None => None,
-    };
+    let webhdfs = bind_if_given("--webhdfs-listen", args.webhdfs_listen).await?;
+    let s3 = bind_if_given("--s3-listen", args.s3_listen).await?;
+    let s3_address = s3.as_ref().map(Listener::address).transpose()?;
     let webhdfs_address = webhdfs.as_ref().map(Listener::address).transpose()?;
     let (settings, memory) = settings.settings()?;
     let initial_flags = UiFlags {
@@ -98,7 +103,7 @@ pub(super) async fn run(args: ServeArgs) -> Outcome {
         open_error: <_>::default(),
         draining,
     });
-    let addresses = [&[address], webhdfs_address.as_slice()].concat();
+    let addresses = [&[address], webhdfs_address.as_slice(), s3_address.as_slice()].concat();
     let exposure = network.exposure(&addresses);
     let server = network.server(&state.access, memory)?;
     let secure = server.tls.is_some();
@@ -108,10 +113,17 @@ pub(super) async fn run(args: ServeArgs) -> Outcome {
     ports.extend(
         webhdfs.map(|it| it.with_protocol(server::webhdfs_protocol(state.clone(), secure))),
     );
+    let of_s3 = S3Settings { domain: args.s3_domain, upload_expiry: settings.upload_expiry };
+    ports.extend(s3.map(|it| {
+        it.with_protocol(server::s3_protocol(state.clone(), server.origins.clone(), of_s3))
+    }));
     let running = server.serve(ports);
     tracing::info!(%address, "listening");
     if let Some(address) = webhdfs_address {
         tracing::info!(%address, "serving WebHDFS");
+    }
+    if let Some(address) = s3_address {
+        tracing::info!(%address, "serving S3");
     }
     let _metrics = match metrics_listen {
         Some(listen) => {
@@ -138,6 +150,10 @@ pub(super) async fn run(args: ServeArgs) -> Outcome {
         drop(watching);
         files.close().await;
         return Err(error.into());
+    }
+    if s3_address.is_some() && !state.access.has_users() {
+        let auth::AccessKey { id, secret } = state.access.open_access_key().await?;
+        tracing::info!(access_key_id = %id, secret_access_key = %secret, "keys for S3");
     }
     logging::enable_driver_logs();
     _ = state.files.set(Arc::new(files.clone()));
@@ -182,6 +198,11 @@ async fn open(
             outcome => return outcome,
         }
     }
+}
+
+async fn bind_if_given(flag: &str, address: Option<String>) -> Result<Option<Listener>, String> {
+    let Some(address) = address else { return Ok(None) };
+    bind(flag, &address).await.map(Some)
 }
 
 async fn bind(flag: &str, address: &str) -> Result<Listener, String> {

@@ -2,6 +2,7 @@
 
 use std::{mem, sync::Arc, time::Duration};
 
+use futures_util::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
@@ -10,11 +11,12 @@ use super::commit::{Abort, Committer, Draft, unless_missing};
 use crate::{
     Result,
     env::{Millis, Safeguard},
-    format::{ContentRecord, Reference, ReferenceState, Task},
+    format::{ContentRecord, JoinedPart, Reference, ReferenceState, Task},
 };
 
 /// How much of a chain of appends one job frees before it files another.
 const MAX_FREED_AT_ONCE: usize = 128;
+const PARTS_AT_ONCE: usize = 8;
 const ERASURES_PER_JOB: usize = 256;
 /// Outlasts a store fault that is retried, however short the grace period is.
 const MIN_DOWNLOAD_LEASE: Millis = 20_000;
@@ -99,7 +101,7 @@ async fn free(
     let mut dead = Vec::new();
     let mut next = Some((reference, revokes));
     while let Some((reference, revokes)) = next.take() {
-        if dead.len() == MAX_FREED_AT_ONCE {
+        if dead.len() >= MAX_FREED_AT_ONCE {
             committer.file_job(Task::Release(reference), committer.now()).await?;
             committer.note_progress();
             break;
@@ -112,12 +114,23 @@ async fn free(
             committer.file_job(Task::Release(reference), leased_until).await?;
             break;
         }
-        let chunks = record.pieces.last().map_or(0, |own| own.chunks());
-        committer.store.erase_extent(reference.content, chunks).await?;
+        if let Some(own) = record.own_extent() {
+            committer.store.erase_extent(reference.content, own.chunks()).await?;
+        }
         next = record.base.map(|base| (base, false));
         dead.push(reference.content);
+        dead.extend(free_parts(committer, record.parts, spares_downloads).await?);
     }
     Ok(dead)
+}
+
+fn free_parts(
+    committer: &Arc<Committer>,
+    parts: Vec<JoinedPart>,
+    spares_downloads: bool,
+) -> BoxFuture<'_, Result<Vec<Uuid>>> {
+    let one = move |part: JoinedPart| free(committer, part.reference, false, spares_downloads);
+    stream::iter(parts).map(one).buffered(PARTS_AT_ONCE).try_concat().boxed()
 }
 
 /// Returns the content's record if it is dead, with the end of its downloads' lease.

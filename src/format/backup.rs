@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::{Inode, Millis, StoredShare, is_default};
 use crate::{
     Path,
-    api::{AccountRow, Incarnation},
+    api::{AccountRow, Incarnation, ObjectChecksums},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +56,8 @@ pub(crate) struct BackupFile {
     pub sha256: [u8; 32],
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_legacy_checksums: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub object_checksums: Option<Box<ObjectChecksums>>,
     /// The id of its folder.
     pub directory: Uuid,
     /// Without its content.

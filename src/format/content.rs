@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::is_default;
 use crate::{
-    api::LegacyChecksums,
+    api::{Checksum, LegacyChecksums, ObjectChecksums, object_etag},
     store::{Key, Section},
 };
 
@@ -18,8 +18,20 @@ pub(crate) struct Content {
     pub sha256: [u8; 32],
     #[serde(default, skip_serializing_if = "is_default")]
     pub legacy: Option<LegacyChecksums>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub object: Option<Box<ObjectChecksums>>,
     #[serde(rename = "data")]
     pub layout: Layout,
+}
+
+impl Content {
+    pub fn bare(size: u64, sha256: [u8; 32], layout: Layout) -> Self {
+        Self { size, sha256, legacy: None, object: None, layout }
+    }
+
+    pub fn object_etag(&self) -> String {
+        object_etag(&self.sha256, self.legacy.as_ref(), self.object.as_deref())
+    }
 }
 
 /// Where the bytes lie.
@@ -33,10 +45,19 @@ pub(crate) enum Layout {
         reference: Reference,
         chunk_bytes: u32,
     },
-    /// Several extents, which the content's record lists.
+    /// Appended or joined extents, which the content's record lists.
     Appended {
         reference: Reference,
     },
+}
+
+impl Layout {
+    pub fn reference(&self) -> Option<Reference> {
+        match *self {
+            Self::Extent { reference, .. } | Self::Appended { reference } => Some(reference),
+            Self::Empty | Self::Inline(_) => None,
+        }
+    }
 }
 
 /// Content in a row of the file's own directory.
@@ -83,7 +104,7 @@ pub(crate) enum ReferenceState {
     Revoked,
 }
 
-/// The header of a content's record, a partition with the id of the extent that it adds to `base`.
+/// The header of a content's record, a partition with the id of the extent or the join that it adds to `base`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ContentRecord {
     /// At zero the content is dead, and stays so.
@@ -91,14 +112,27 @@ pub(crate) struct ContentRecord {
     pub first_held: bool,
     /// For an append: the reference that the file had until then.
     pub base: Option<Reference>,
-    /// All of the content, in order. The last is this record's own extent.
+    /// All of the content, in order. The last is this record's own.
     pub pieces: Vec<Piece>,
     /// SHA-256, not yet finalised, for the next append to go on from.
     #[serde(with = "hex")]
     pub hash_state: Vec<u8>,
+    /// What its own piece stands for, if that is a join.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parts: Vec<JoinedPart>,
 }
 
-/// At level 0, an extent. Above, `FAN_OUT` pieces of the level below, found in the record `id`.
+/// Other content, which a join keeps alive and reads in place.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct JoinedPart {
+    pub reference: Reference,
+    /// As its own record lists them. None is a join.
+    pub pieces: Vec<Piece>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checksum: Option<Checksum>,
+}
+
+/// At level 0, an extent or a join. Above, `FAN_OUT` pieces of the level below, found in the record `id`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Piece {
     pub id: Uuid,
@@ -107,11 +141,23 @@ pub(crate) struct Piece {
     pub level: u8,
     #[serde(default, skip_serializing_if = "is_default")]
     pub chunk_bytes: u32,
+    /// It has no chunks, and stands for the parts of the record `id`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_join: bool,
+}
+
+pub(crate) fn length(pieces: &[Piece]) -> u64 {
+    pieces.iter().fold(0, |sum, piece| sum.saturating_add(piece.len))
 }
 
 impl Piece {
     pub fn extent(id: Uuid, len: u64, chunk_bytes: u32) -> Self {
-        Self { id, len, level: 0, chunk_bytes }
+        Self { id, len, level: 0, chunk_bytes, is_join: false }
+    }
+
+    pub fn join(id: Uuid, parts: &[JoinedPart]) -> Self {
+        let len = parts.iter().map(|part| length(&part.pieces)).fold(0, u64::saturating_add);
+        Self { is_join: true, ..Self::extent(id, len, 0) }
     }
 
     pub fn chunks(&self) -> u32 {
@@ -121,6 +167,24 @@ impl Piece {
 
 impl ContentRecord {
     const FAN_OUT: usize = 16;
+
+    /// With only its first reference.
+    pub fn new(base: Option<&(Reference, Self)>, own: Piece, hash_state: Vec<u8>) -> Self {
+        let mut pieces = base.map(|(_, record)| record.folded()).unwrap_or_default();
+        pieces.push(own);
+        let base = base.map(|(reference, _)| *reference);
+        Self { holders: 1, first_held: true, base, pieces, hash_state, parts: Vec::new() }
+    }
+
+    /// The one with the record's id. A join has none.
+    pub fn own_extent(&self) -> Option<Piece> {
+        self.pieces.last().copied().filter(|own| !own.is_join)
+    }
+
+    /// The references that it holds to other content.
+    pub fn held(&mut self) -> impl Iterator<Item = &mut Reference> {
+        self.base.iter_mut().chain(self.parts.iter_mut().map(|part| &mut part.reference))
+    }
 
     /// The pieces that an append starts from. Full runs are folded, as digits carry in counting,
     /// so a record stays small however many appends came before it.
@@ -143,8 +207,10 @@ impl ContentRecord {
             return None;
         }
         let run = pieces.split_off(start);
-        let len = run.iter().map(|piece| piece.len).sum();
-        pieces.push(Piece { id: self.pieces.last()?.id, len, level: level + 1, chunk_bytes: 0 });
+        pieces.push(Piece {
+            level: level + 1,
+            ..Piece::extent(self.pieces.last()?.id, length(&run), 0)
+        });
         Some(run)
     }
 }
@@ -171,6 +237,7 @@ mod tests {
                 base: None,
                 pieces,
                 hash_state: vec![],
+                parts: vec![],
             });
         }
         let mut pending = records[4999].pieces.clone();

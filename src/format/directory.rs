@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::{
     DentryRef, FormerPlace, Holds, Inode, Millis, NameIndex, Retention, Rollup, Stamp,
-    VacatedNames, is_default,
+    VacatedNames, is_default, is_upload_directory,
 };
 use crate::{
     Error, Result,
@@ -79,6 +79,11 @@ impl DirectoryHeader {
             places[at].expires = places[at].expires.max(expires);
             places[at].since.era = places[at].since.era.min(since.era);
         }
+    }
+
+    /// Whether it is a multipart upload's.
+    pub fn holds_parts(&self) -> bool {
+        self.backref.as_ref().is_some_and(|backref| is_upload_directory(backref.parent))
     }
 
     /// Keeps the totals in step with a dentry that passes from `old` to `new`.

@@ -93,6 +93,20 @@ pub(crate) struct VersionRef {
     /// It expires early, and the directory's past counts as whole without it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_brief: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub marker: DeleteMarker,
+}
+
+/// The delete marker that S3 shows just after a version.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum DeleteMarker {
+    /// It has one if it was deleted.
+    #[default]
+    Own,
+    Removed,
+    /// That of the next version, which has been purged.
+    Inherited(u64),
 }
 
 impl VersionRef {

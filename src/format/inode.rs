@@ -10,7 +10,10 @@ use super::{
     Content, DateHistory, Layout, Millis, PreviousName, Report, Resource, Seconds, Stamp,
     StoredRules, StoredUpload, Timestamp, Usage, is_default, sortable,
 };
-use crate::{Path, Tree, api::Property};
+use crate::{
+    Path, Tree,
+    api::{FolderRole, Property},
+};
 
 /// All the metadata of a file or a folder. It lies in its dentry, and moves with it. A folder's id is that of its partition.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -84,6 +87,8 @@ pub(crate) struct Inode {
     /// A file that may have share links, which a move must take along.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_linked: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub role: FolderRole,
 }
 
 impl Inode {
@@ -106,6 +111,7 @@ impl Inode {
         (&self.owner, &self.group, self.hidden) == (&other.owner, &other.group, other.hidden)
             && (&self.content_type, self.created) == (&other.content_type, other.created)
             && (&self.attributes, &self.properties) == (&other.attributes, &other.properties)
+            && self.role == other.role
     }
 
     pub fn take_labels_of(&mut self, other: &Self) {
@@ -114,6 +120,7 @@ impl Inode {
         (self.owner, self.group, self.hidden) = (owner, group, hidden);
         (self.content_type, self.created) = (content_type, created);
         (self.attributes, self.properties) = (attributes, properties);
+        self.role = other.role;
     }
 
     pub fn is_directory(&self) -> bool {
@@ -135,7 +142,11 @@ impl Inode {
 
     /// Whether a condition that names `tag` holds for it.
     pub fn answers_to(&self, tag: &str) -> bool {
-        tag == self.etag() || self.is_directory() && Uuid::try_parse(tag) == Ok(self.id)
+        tag == self.etag()
+            || match &self.content {
+                Some(content) => tag == content.object_etag(),
+                None => Uuid::try_parse(tag) == Ok(self.id),
+            }
     }
 
     /// Takes in its directory's report, unless it has that or a newer one. Says whether it did.

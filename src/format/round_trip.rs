@@ -13,10 +13,11 @@ use super::*;
 use crate::{
     Digest, Path, Tags, Tree,
     api::{
-        AccountRow, AppToken, ChangeKind, Cursor, Departure, Event, Grant, Home, Hook, HookState,
-        Incarnation, LegacyChecksums, Miss, MissReason, Name, Op, Person, Position, Property,
-        PropertyName, ProviderAccount, Recipient, Rewind, RewindState, Scope, Session, Share,
-        ShareAccess, StateList, StateTerm, StateToken, StoredGroup, StoredUser,
+        AccountRow, Algorithm, AppToken, ChangeKind, Checksum, Cursor, Departure, Event,
+        FolderRole, Grant, Home, Hook, HookState, Incarnation, LegacyChecksums, Miss, MissReason,
+        Name, ObjectChecksums, Op, Person, Position, Property, PropertyName, ProviderAccount,
+        Recipient, Rewind, RewindState, Scope, Session, Share, ShareAccess, StateList, StateTerm,
+        StateToken, StoredGroup, StoredUser, UploadKind,
         limits::{MAX_NAME_BYTES, MAX_REQUEST_PATH_DEPTH},
     },
 };
@@ -91,7 +92,10 @@ stored! {
         Event { id, op, path, to, user, token, directory, file, details }
         Hook { id, path, url, ops, key, creator, created, since }
         HookState { cursor, pending, lease, failures, next_attempt, last_success, last_error, is_disabled }
-        Content { size, sha256, legacy, layout }
+        Content { size, sha256, legacy, object, layout }
+        ObjectChecksums { md5, parts, chosen }
+        Checksum { algorithm, value, is_composite }
+        JoinedPart { reference, pieces, checksum }
         Session { id, credential, expires, address, agent }
         AccountsHeader { generation, recent, has_users }
         Person { name, id }
@@ -105,7 +109,7 @@ stored! {
         Home { owner, is_reused, folder, displaces, since }
         Departure { user, time, drops_links, deleted }
         Claim { renewed, state, purpose }
-        ContentRecord { holders, first_held, base, pieces, hash_state }
+        ContentRecord { holders, first_held, base, pieces, hash_state, parts }
         DateRanges { 0 }
         DirectoryHeader {
             backref, files, directories, bytes, inline_bytes, seal, removals, index, vacated_names, append_queue,
@@ -123,7 +127,7 @@ stored! {
         JournalSpan { trimmed, last }
         VersionRef {
             id, retired, expires, deleted, resource, bytes, since, retired_era, retired_by, lineage,
-            previous, lives_on, is_brief
+            previous, lives_on, is_brief, marker
         }
         LegacyChecksums { sha1, md5 }
         LockHint { root, expires }
@@ -135,10 +139,10 @@ stored! {
         Inode {
             id, name, etag, created, modified, content, owner, group, hidden, content_type, attributes,
             properties, locks, succeeds, added_by, prebuilt, upload, stem, date_history, type_is_fixed,
-            changed, moved_within, report, rules, since, previous, modified_by, quick_appends, is_linked
+            changed, moved_within, report, rules, since, previous, modified_by, quick_appends, is_linked, role
         }
         Origin { root, whole }
-        Piece { id, len, level, chunk_bytes }
+        Piece { id, len, level, chunk_bytes, is_join }
         Backref { parent, name, epoch }
         Property { name, xml }
         PropertyName { namespace, local }
@@ -157,7 +161,7 @@ stored! {
         StoredShare { share, job, dentry }
         StoredUpload {
             path, maker, length, published, expires, note, parents, content_type, modified,
-            if_match, if_none_match, if_unmodified_since, lists, digests, counted
+            if_match, if_none_match, if_unmodified_since, lists, digests, counted, kind, attributes
         }
         RowCount { rows, removed }
         Incarnation { id, user, suspicion }
@@ -184,7 +188,7 @@ stored! {
         Miss { path, reason }
         Rewind { id, path, to, began, dry_run, user, state, restored, removed, missing, misses }
         StoredRewind { rewind, era, scope, token, phase, after, runner, due, job }
-        BackupFile { path, size, sha256, has_legacy_checksums, directory, inode }
+        BackupFile { path, size, sha256, has_legacy_checksums, object_checksums, directory, inode }
     }
     enums {
         ChangeKind { File, Folder, Arrived, Left }
@@ -198,8 +202,12 @@ stored! {
         }
         Resource { Nothing, Inline { 0 }, Content { 0 }, Directory { 0 } }
         ReferenceState { Held, Revoked }
-        Purpose { Extent { chunks }, References { 0 }, Tree, Txn { 0 } }
+        Purpose { Extent { chunks }, References { 0 }, Join { 0 }, Tree, Txn { 0 } }
         Seal { Emptied { 0 }, Purging { section, after, ends_downloads, scope } }
+        Algorithm { Crc32, Crc32c, Crc64Nvme, Sha1, Sha256, Sha512, Md5, XxHash64, XxHash3, XxHash128 }
+        FolderRole { Ordinary, Implied, Marked }
+        UploadKind { Sequential, Partial, Final { 0 }, Multipart }
+        DeleteMarker { Own, Removed, Inherited { 0 } }
         ShareAccess { Read, Upload, Write }
         Recipient { User { name, id }, Group { 0 } }
         Grant { Read, Upload, Write, Admin }

@@ -1,10 +1,16 @@
 //! Resumable uploads: each is a file, named by its id, in a directory that no path reaches.
+//! A multipart upload is a folder there instead, with a file for each part.
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Millis, Timestamp, is_default};
-use crate::{Digest, Path, Tags, api::StateList};
+use crate::{
+    Digest, Path, Tags,
+    api::{StateList, UploadKind},
+};
 
 const FIRST_DIRECTORY: u128 = 0x200;
 pub(crate) const UPLOAD_DIRECTORIES: u128 = 64;
@@ -50,4 +56,8 @@ pub(crate) struct StoredUpload {
     /// Of the whole file.
     #[serde(skip_serializing_if = "is_default")]
     pub digests: Vec<Digest>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub kind: UploadKind,
+    #[serde(skip_serializing_if = "is_default")]
+    pub attributes: BTreeMap<String, String>,
 }

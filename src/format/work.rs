@@ -45,6 +45,8 @@ pub(crate) enum Purpose {
     Extent { chunks: u32 },
     /// Copies of files, which take these references.
     References(Vec<Reference>),
+    /// The record with the claim's id, which joins parts by these references.
+    Join(Vec<Reference>),
     /// A copy of a folder, built in the directory with the claim's id, to which no path leads.
     Tree,
     #[serde(rename = "joint")]

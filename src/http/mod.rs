@@ -2,6 +2,7 @@
 
 pub(crate) mod common;
 mod rest;
+mod s3;
 pub(crate) mod server;
 mod tus;
 mod ui;

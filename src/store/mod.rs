@@ -206,6 +206,8 @@ pub(crate) struct Tuning {
     pub chunk_bytes: u32,
     /// Chunk calls that one transfer should have in flight.
     pub chunks_in_flight: usize,
+    /// A record of a join takes parts until they have this many pieces.
+    pub pieces_per_join: usize,
     /// Content up to this length lives in a row of its directory...
     pub inline_bytes: usize,
     /// ...while the directory holds less than this much of it.

@@ -97,7 +97,6 @@ pub(super) fn scan_of(partition: Uuid, section: Section) -> Scan {
 
 /// The header of the record of one extent, with only its first reference. `hash` has taken its bytes.
 pub(super) fn record_header(extent: Piece, hash: &Sha256) -> Header {
-    let (pieces, hash_state) = (vec![extent], hash.serialize().to_vec());
-    let record = ContentRecord { holders: 1, first_held: true, base: None, pieces, hash_state };
+    let record = ContentRecord::new(None, extent, hash.serialize().to_vec());
     Header { record: Some(record), ..Header::default() }
 }

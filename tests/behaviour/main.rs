@@ -20,6 +20,7 @@ mod migration;
 mod requests;
 mod rest;
 mod running;
+mod s3;
 mod tus;
 mod webdav;
 mod webhdfs;
@@ -40,6 +41,7 @@ fn main() -> std::process::ExitCode {
         running::cases(),
         requests::cases(),
         rest::cases(),
+        s3::cases(),
         tus::cases(),
         webdav::cases(),
         webhdfs::cases(),

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use uuid::Uuid;
 
 use super::{Accounts, conflict, denied, missing};
@@ -10,10 +9,10 @@ use crate::{
     Error, Result,
     api::{AccountRow, AppToken, GrantList, limits::MAX_TOKENS_PER_USER},
     auth::{
-        Rights, new_token,
+        AccessKey, Rights, new_token,
         principal::Proof,
         rules::Rules,
-        secrets::{TokenHash, sign},
+        secrets::TokenHash,
         stored::{put, remove_token},
     },
     env::Millis,
@@ -66,7 +65,8 @@ impl Accounts<'_> {
             parent: self.principal.token().map(|parent| parent.id),
             last_used: None,
         };
-        let key = sign(store.signing_key().await?, &[b"s3", &stored.sha256]);
+        let AccessKey { id: access_key_id, secret: secret_access_key } =
+            self.access.access_key(stored.id, &stored.sha256).await?;
         let made = self.edit(|rules, updates| {
             if !rules.credentials.contains_key(&credential.id) {
                 return Err(denied("these credentials have just been revoked"));
@@ -79,13 +79,7 @@ impl Accounts<'_> {
             Ok(())
         });
         made.await?;
-        let access_key_id = stored.id.simple().to_string().to_uppercase();
-        Ok(NewToken {
-            stored,
-            token,
-            access_key_id,
-            secret_access_key: URL_SAFE_NO_PAD.encode(&key[..30]),
-        })
+        Ok(NewToken { stored, token, access_key_id, secret_access_key })
     }
 
     /// Those that it has made go with it.

@@ -3,6 +3,7 @@
 mod audit;
 mod checks;
 mod feed;
+mod objects;
 mod recheck;
 mod rules;
 mod shares;
@@ -23,9 +24,9 @@ use crate::{
     Result,
     api::{
         AppendOptions, ByteStream, Conditions, CreateOptions, DeleteOptions, Entry, File,
-        FileService, ListOptions, Listing, Lock, LockFilter, LockOptions, Locks, MkdirOptions,
-        OpenOptions, Patch, Path, Sealed, Service, Summary, TransferOptions, Undo, Version,
-        Written,
+        FileService, FolderRole, ListOptions, Listing, Lock, LockFilter, LockOptions, Locks,
+        MkdirOptions, OpenOptions, Patch, Path, Sealed, Service, Summary, TransferOptions, Undo,
+        Version, Written,
     },
 };
 
@@ -144,6 +145,10 @@ impl FileService for Authorized {
 
     async fn update(&self, path: &Path, mut patch: Patch) -> Result<Entry> {
         self.authorize_addition(path, &mut patch.conditions)?;
+        // The sweeper may take an implied folder away.
+        if patch.role == Some(FolderRole::Implied) {
+            self.require_no_escape(path).await?;
+        }
         // Guests go by one name, so that a lock is theirs does not make it this one's.
         patch.token_optional &= self.is_identified();
         let own = |group: &String| self.principal.caller.groups.contains(group);
@@ -151,7 +156,7 @@ impl FileService for Authorized {
         #[rustfmt::skip]
         let Patch {
             owner, group, rules, conditions: _, hidden: _, modified: _, created: _, content_type: _,
-            clear_attributes: _, attributes: _, properties: _, token_optional: _,
+            clear_attributes: _, attributes: _, role: _, properties: _, token_optional: _,
         } = &patch;
         match (owner, group) {
             _ if !rules.is_empty() => self.require(path, Rights::ADMIN)?,

@@ -19,11 +19,13 @@ use crate::{
 
 impl Authorized {
     pub(super) fn may_see_past(&self, entry: &Entry) -> bool {
-        let was_theirs = |path| {
-            let since = self.principal.caller.grants.past_since(path);
-            since.is_some_and(|since| since == 0 || entry.until.is_none_or(|until| until > since))
-        };
-        entry.place.iter().chain([&entry.path]).all(was_theirs)
+        entry.place.iter().chain([&entry.path]).all(|path| self.was_theirs(path, entry.until))
+    }
+
+    /// Whether the caller may read what lay at `path` until then.
+    pub(super) fn was_theirs(&self, path: &Path, until: Option<u64>) -> bool {
+        let since = self.principal.caller.grants.past_since(path);
+        since.is_some_and(|since| since == 0 || until.is_none_or(|until| until > since))
     }
 
     /// A home's past is its user's only since they have it, and a share's since it was made.

@@ -1,28 +1,31 @@
-//! Resumable uploads, each of which belongs to the caller who began it.
+//! Resumable uploads, each of which belongs to the caller who began it. An administrator of its
+//! path may also see and end a multipart upload.
 
 use async_trait::async_trait;
-use futures_util::future::ready;
+use futures_util::{StreamExt, TryStreamExt, future::ready, stream::BoxStream};
 use uuid::Uuid;
 
 use super::Authorized;
 use crate::{
-    ByteStream, Conditions, Error, ErrorKind, Path, Result,
-    api::{PartOptions, Upload, UploadOptions, Uploads},
+    ByteStream, Conditions, Error, ErrorKind, Expected, Path, Result, Written,
+    api::{Completion, PartOptions, Upload, UploadKind, UploadOptions, UploadedPart, Uploads},
     auth::Rights,
 };
 
 #[async_trait]
 impl Uploads for Authorized {
-    async fn begin_upload(&self, path: &Path, mut options: UploadOptions) -> Result<Upload> {
-        self.authorize_addition(path, &mut options.file.conditions)?;
-        self.run_upload_call(path, self.files.begin_upload(&self.real_path(path), options)).await
+    async fn begin_upload(&self, path: &Path, options: UploadOptions) -> Result<Upload> {
+        if options.kind == UploadKind::Partial {
+            return self.begin_partial(options).await;
+        }
+        self.begin_at(path, options).await
     }
 
     /// The upload as its maker sees it.
     async fn upload(&self, id: Uuid) -> Result<Upload> {
         let upload = self.run_upload_call(&Path::root(), self.files.upload(id)).await?;
         match (upload.maker.as_deref(), self.principal.caller.identity.as_deref()) {
-            (maker, caller) if maker == caller => Ok(upload),
+            _ if self.may_see_upload(&upload) => Ok(upload),
             // Many clients send credentials only once they are challenged.
             (_, None) => Err(Error::new(ErrorKind::Denied, "this upload is not anonymous")),
             _ => Err(Upload::missing()),
@@ -39,15 +42,9 @@ impl Uploads for Authorized {
         }
     }
 
-    /// A part may take hours, so the rights are those that the caller has by now.
     async fn finish_upload(&self, id: Uuid, _: Conditions) -> Result<Upload> {
         let path = self.upload(id).await?.path;
-        let caller = self.principal.current_if_bound().await?;
-        let caller = caller.ok_or_else(|| self.denied(&path, Rights::UPLOAD))?;
-        let mut current = self.clone();
-        current.principal.caller = caller;
-        let mut conditions = Conditions::default();
-        current.authorize_addition(&path, &mut conditions)?;
+        let conditions = self.authorize_publishing(&path, Conditions::default()).await?;
         self.run_upload_call(&path, self.files.finish_upload(id, conditions)).await
     }
 
@@ -55,9 +52,92 @@ impl Uploads for Authorized {
         let path = self.upload(id).await?.path;
         self.run_write(&path, self.files.end_upload(id)).await
     }
+
+    async fn put_part(
+        &self,
+        id: Uuid,
+        number: u32,
+        body: ByteStream,
+        expected: Expected,
+    ) -> Result<UploadedPart> {
+        let path = self.upload(id).await?.path;
+        self.require(&path, Rights::UPLOAD)?;
+        let body = self.recheck_after_body(body, &path, Rights::UPLOAD);
+        self.run_write(&path, self.files.put_part(id, number, body, expected)).await
+    }
+
+    async fn uploaded_parts(
+        &self,
+        id: Uuid,
+        after: u32,
+        limit: usize,
+    ) -> Result<Vec<UploadedPart>> {
+        let path = self.upload(id).await?.path;
+        self.require(&path, Rights::UPLOAD)?;
+        self.run_write(&path, self.files.uploaded_parts(id, after, limit)).await
+    }
+
+    async fn complete_upload(&self, id: Uuid, mut completion: Completion) -> Result<Written> {
+        let path = self.upload(id).await?.path;
+        completion.conditions = self.authorize_publishing(&path, completion.conditions).await?;
+        Ok(self
+            .show_written(self.run_write(&path, self.files.complete_upload(id, completion)).await?))
+    }
+
+    async fn multipart_uploads(&self, folder: &Path) -> Result<BoxStream<'static, Result<Upload>>> {
+        if !self.principal.caller.reaches(folder) {
+            return Err(self.denied(folder, Rights::UPLOAD));
+        }
+        let all =
+            self.run_read(folder, self.files.multipart_uploads(&self.real_path(folder))).await?;
+        let this = self.clone();
+        let shown = all.try_filter_map(move |upload| {
+            let upload = Upload { path: this.visible_path(upload.path), ..upload };
+            // Guests go by one name, and only an upload's id keeps it from the others.
+            let is_shown = this.is_identified() && this.may(&upload.path, Rights::UPLOAD);
+            ready(Ok(Some(upload).filter(|it| is_shown && this.may_see_upload(it))))
+        });
+        Ok(shown.boxed())
+    }
 }
 
 impl Authorized {
+    async fn begin_at(&self, path: &Path, mut options: UploadOptions) -> Result<Upload> {
+        self.authorize_addition(path, &mut options.file.conditions)?;
+        self.run_upload_call(path, self.files.begin_upload(&self.real_path(path), options)).await
+    }
+
+    /// It names no path, so it must fit in one of the places where the caller may add files.
+    async fn begin_partial(&self, options: UploadOptions) -> Result<Upload> {
+        let mut outcome = Err(self.denied(&Path::root(), Rights::UPLOAD));
+        let holdings = self.principal.caller.grants.0.iter();
+        for holding in holdings.filter(|it| it.rights.include(Rights::UPLOAD)) {
+            let path = holding.root.join(&Uuid::new_v4().to_string())?;
+            outcome = self.begin_at(&path, options.clone()).await;
+            if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::QuotaExceeded) {
+                break;
+            }
+        }
+        outcome
+    }
+
+    fn may_see_upload(&self, upload: &Upload) -> bool {
+        upload.maker == self.principal.caller.identity
+            || upload.kind == UploadKind::Multipart && self.may(&upload.path, Rights::ADMIN)
+    }
+
+    /// A part may take hours, so the rights are those that the caller has by now.
+    async fn authorize_publishing(
+        &self,
+        path: &Path,
+        mut conditions: Conditions,
+    ) -> Result<Conditions> {
+        let caller = self.principal.current_if_bound().await?;
+        let mut current = self.clone();
+        current.principal.caller = caller.ok_or_else(|| self.denied(path, Rights::UPLOAD))?;
+        current.authorize_addition(path, &mut conditions).map(|_| conditions)
+    }
+
     async fn run_upload_call(
         &self,
         path: &Path,

@@ -185,6 +185,10 @@ impl Chunks {
                 let record = self.contents.read_record(piece.id).await?.ok_or_else(damaged)?;
                 let parts = record.unfold(piece.level).ok_or_else(damaged)?;
                 self.pending.extend(parts.into_iter().rev());
+            } else if piece.is_join {
+                let record = self.contents.read_record(piece.id).await?.ok_or_else(damaged)?;
+                let pieces = record.parts.into_iter().flat_map(|part| part.pieces);
+                self.pending.extend(pieces.filter(|it| !it.is_join).rev());
             } else if piece.chunk_bytes == 0 {
                 return Err(damaged());
             } else {

@@ -19,6 +19,7 @@ use crate::{
     },
     format::{
         Content, ContentRecord, Header, Layout, Piece, Purpose, Reference, chunk_checksum, encode,
+        length,
     },
     store::Chunk,
 };
@@ -90,17 +91,8 @@ impl Contents {
         base: Option<&(Reference, ContentRecord)>,
     ) -> Result<Content> {
         let Piece { id, chunk_bytes, .. } = extent.piece;
-        let mut pieces = base.map(|(_, record)| record.folded()).unwrap_or_default();
-        pieces.push(extent.piece);
-        let size = pieces.iter().map(|piece| piece.len).sum();
-        let hash_state = extent.hashers.state();
-        let record = ContentRecord {
-            holders: 1,
-            first_held: true,
-            base: base.map(|(reference, _)| *reference),
-            pieces,
-            hash_state,
-        };
+        let record = ContentRecord::new(base, extent.piece, extent.hashers.state());
+        let size = length(&record.pieces);
         match extent.recorded.replace(record.clone()) {
             None => {
                 extent.claim.keep_alive().await?;

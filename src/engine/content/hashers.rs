@@ -7,8 +7,8 @@ use sha1::Sha1;
 use sha2::{Digest as _, Sha256, Sha512, digest::common::hazmat::SerializableState};
 
 use crate::{
-    Digest, Error, ErrorKind, Result,
-    api::LegacyChecksums,
+    Digest, Error, ErrorKind, Expected, Result,
+    api::{LegacyChecksums, ObjectChecksums},
     format::{Content, Layout},
 };
 
@@ -22,10 +22,16 @@ pub(crate) struct Hashers {
     legacy: Option<(Sha1, Md5)>,
     expected: Vec<Digest>,
     /// It may have a SHA-256 by the time that the body has ended.
-    pub late: Option<Arc<OnceLock<Digest>>>,
+    late: Option<Arc<OnceLock<Digest>>>,
+    object: Option<Arc<OnceLock<ObjectChecksums>>>,
 }
 
 impl Hashers {
+    pub fn for_body(expected: &Expected, legacy: bool) -> Self {
+        let (late, object) = (expected.late_digest.clone(), expected.object_checksums.clone());
+        Self { late, object, ..Self::for_new_file(&expected.digests, legacy) }
+    }
+
     pub fn for_new_file(expected: &[Digest], legacy: bool) -> Self {
         let wants = |kind: fn(&Digest) -> bool| expected.iter().any(kind);
         Self {
@@ -86,6 +92,7 @@ impl Hashers {
             size,
             sha256: self.whole.clone().finalize().into(),
             legacy: self.legacy_checksums(),
+            object: self.object.as_deref().and_then(OnceLock::get).cloned().map(Box::new),
             layout,
         }
     }

@@ -6,6 +6,7 @@ mod extent;
 mod hashers;
 mod incoming;
 mod inline;
+mod join;
 mod throttle;
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ pub(super) use self::{
     hashers::{Hashers, empty_content, resume_sha256},
     incoming::{Incoming, SizeLimit},
     inline::check_inline,
+    join::{Joined, Source},
     throttle::UploadThrottle,
 };
 use super::{

@@ -8,22 +8,24 @@ use uuid::Uuid;
 
 use super::FileSystem;
 use crate::{
-    AppendOptions, ByteStream, Conditions, CreateOptions, DeleteOptions, Entry, File, FileService,
-    ListOptions, Listing, MkdirOptions, OpenOptions, Patch, Path, Result, RulesPatch, Summary,
-    TransferOptions, Version, Written,
+    AppendOptions, ByteStream, Conditions, CreateOptions, DeleteOptions, Entry, Expected, File,
+    FileService, ListOptions, Listing, MkdirOptions, OpenOptions, Patch, Path, Result, RulesPatch,
+    Summary, TransferOptions, Version, Written,
     api::{
         AccountChanges, AccountUpdate, Actor, Audit, BackupPage, Backups, ChangeFeed, Changes,
-        ChangesOptions, Cursor, Event, EventFilter, EventPage, EventQuery, EventRun, FolderRules,
-        HookState, Lock, LockFilter, LockOptions, Locks, PartOptions, Person, QuotaUse, Registry,
-        Removal, Rewind, RewindOptions, Roster, RosterUpdate, RulesInForce, Sealed, Session,
-        SessionKey, Share, ShareFault, Shares, SortOptions, SortedListing, SortedListings,
-        Timeline, Undo, Upload, UploadOptions, Uploads,
+        ChangesOptions, Completion, Cursor, Event, EventFilter, EventPage, EventQuery, EventRun,
+        FolderRules, HookState, KeyPage, KeyQuery, Lock, LockFilter, LockOptions, Locks,
+        ObjectPart, Objects, PartOptions, Person, Pinned, Prune, QuotaUse, Registry, Removal,
+        Rewind, RewindOptions, Roster, RosterUpdate, RulesInForce, Sealed, Session, SessionKey,
+        Share, ShareFault, Shares, SortOptions, SortedListing, SortedListings, Timeline, Undo,
+        Upload, UploadOptions, UploadedPart, Uploads,
     },
     engine::{
         feed::record,
         ops::{
-            Ops, append, backups, copy, create, delete, list, list_sorted, locks, mkdir, open,
-            purge, rename, restore, rewind, rules, summary, trash, update, uploads, versions,
+            Ops, append, backups, copy, create, delete, list, list_sorted, locks, mkdir, objects,
+            open, prune, purge, rename, restore, rewind, rules, summary, trash, update, uploads,
+            versions,
         },
         registry::{self, accounts, roster, shares},
         tree::dates,
@@ -96,7 +98,7 @@ impl FileService for FileSystem {
     }
 
     async fn delete(&self, path: &Path, options: DeleteOptions) -> Result<()> {
-        delete::delete(self.ops(), path, options).await
+        delete::delete(self.ops(), path, options).await.map(drop)
     }
 
     async fn update(&self, path: &Path, patch: Patch) -> Result<Entry> {
@@ -273,6 +275,67 @@ impl Uploads for FileSystem {
 
     async fn end_upload(&self, id: Uuid) -> Result<()> {
         uploads::end(self.ops(), id).await
+    }
+
+    async fn put_part(
+        &self,
+        id: Uuid,
+        number: u32,
+        body: ByteStream,
+        expected: Expected,
+    ) -> Result<UploadedPart> {
+        uploads::put_part(self.ops(), id, number, body, expected).await
+    }
+
+    async fn uploaded_parts(
+        &self,
+        id: Uuid,
+        after: u32,
+        limit: usize,
+    ) -> Result<Vec<UploadedPart>> {
+        uploads::parts(self.ops(), id, after, limit).await
+    }
+
+    async fn complete_upload(&self, id: Uuid, completion: Completion) -> Result<Written> {
+        uploads::complete(self.ops(), id, completion).await
+    }
+
+    async fn multipart_uploads(&self, folder: &Path) -> Result<BoxStream<'static, Result<Upload>>> {
+        Ok(uploads::list_multipart(self.ops(), folder))
+    }
+}
+
+#[async_trait]
+impl Objects for FileSystem {
+    async fn keys(&self, folder: &Path, query: KeyQuery) -> Result<KeyPage> {
+        objects::keys(self.ops(), folder, query).await
+    }
+
+    async fn copy_object(
+        &self,
+        from: &Pinned,
+        to: &Path,
+        options: CreateOptions,
+    ) -> Result<Written> {
+        objects::copy(self.ops(), from, to, options).await
+    }
+
+    async fn object_parts(&self, file: &Pinned) -> Result<Vec<ObjectPart>> {
+        objects::parts(self.ops(), file).await
+    }
+
+    async fn delete_object(&self, path: &Path, conditions: Conditions) -> Result<u64> {
+        let conditions = Conditions { by_key: true, ..conditions };
+        let etag = delete::delete(self.ops(), path, DeleteOptions { conditions, ..<_>::default() });
+        Ok(objects::delete_marker_of(etag.await?.unwrap_or_default()))
+    }
+
+    async fn delete_version(&self, path: &Path, id: u64, conditions: Conditions) -> Result<bool> {
+        objects::remove_version(self.ops(), path, id, conditions).await
+    }
+
+    async fn prune(&self, folder: &Path, which: Prune, conditions: Conditions) -> Result<()> {
+        prune::prune(self.ops(), folder, which, &conditions).await
     }
 }
 

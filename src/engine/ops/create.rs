@@ -1,14 +1,14 @@
 //! Making or replacing a file: its content first, and its dentry last.
 
-use std::{mem, sync::Arc};
+use std::{collections::BTreeMap, mem, sync::Arc};
 
 use bytes::Bytes;
 
-use super::{Ops, mkdir, room::Room};
+use super::{Ops, mkdir, prune, room::Room};
 use crate::{
-    ByteStream, Conditions, CreateOptions, Path, Result, Written,
+    ByteStream, Conditions, CreateOptions, ErrorKind, Expected, Path, Result, Written,
     api::{
-        Op,
+        Event, OBJECT_ATTRIBUTE_PREFIX, Op, Prune,
         media::{follows_from_name, says_nothing},
     },
     engine::{
@@ -35,6 +35,9 @@ pub(super) struct NewFile {
     pub conditions: Arc<Conditions>,
     pub content_type: Option<String>,
     pub modified: Option<Timestamp>,
+    pub attributes: BTreeMap<String, String>,
+    /// The file whose content it has, for the event.
+    pub copy_of: Option<Path>,
     /// All of its metadata, for a file that comes from a backup.
     pub template: Option<Box<Inode>>,
 }
@@ -51,20 +54,30 @@ pub(crate) async fn create(
 pub(super) async fn create_as(
     ops: &Ops,
     path: &Path,
-    mut body: ByteStream,
+    body: ByteStream,
     mut options: CreateOptions,
     template: Option<Box<Inode>>,
 ) -> Result<Written> {
     let expected = mem::take(&mut options.expected);
-    let mut hashers = Hashers::for_new_file(&expected.digests, options.legacy_checksums);
-    hashers.late = expected.late_digest;
+    let hashers = Hashers::for_body(&expected, options.legacy_checksums);
     let file = Arc::new(NewFile { template, ..NewFile::new(path, options)? });
+    write(ops, file, body, expected, hashers).await
+}
+
+pub(super) async fn write(
+    ops: &Ops,
+    file: Arc<NewFile>,
+    mut body: ByteStream,
+    expected: Expected,
+    hashers: Hashers,
+) -> Result<Written> {
+    let path = &file.path;
     let limit = ops.contents.size_limit(0);
     limit.check(expected.size.unwrap_or(0))?;
 
     let inline_bytes = ops.contents.tuning.inline_bytes;
     if expected.size.is_none_or(|size| size > inline_bytes as u64) || expected.expect_continue {
-        Box::pin(ops.retry_on_conflict(|| precheck(ops, &file))).await?;
+        Box::pin(file.retry(ops, || precheck(ops, &file))).await?;
     }
     if !ops.resolver.seems_unlimited(&path.parent().unwrap_or_default()) {
         body = Box::pin(Room::for_body(ops, path, 0, expected.size, body)).await?;
@@ -75,7 +88,7 @@ pub(super) async fn create_as(
             .clone()
             .over(&data)?
             .content(data.len() as u64, ops.contents.inline_layout(&data));
-        let published = ops.retry_on_conflict(|| async {
+        let published = file.retry(ops, || async {
             match publish(ops, &file, &content, &data, None).await {
                 Err(Abort::NoInlineRoom) => Ok(None),
                 outcome => outcome.map(Some),
@@ -113,8 +126,7 @@ async fn create_from_extent(
         Some(staging) => Box::pin(move_claim(ops, file, &staging, extent, content)).await?,
         None => (content, extent.claim),
     };
-    let written =
-        ops.retry_on_conflict(|| publish(ops, file, &content, &no_data, Some(&claim))).await?;
+    let written = file.retry(ops, || publish(ops, file, &content, &no_data, Some(&claim))).await?;
     claim.disarm();
     Ok(written)
 }
@@ -149,7 +161,7 @@ async fn move_claim(
 }
 
 /// The one commit that makes the file appear.
-async fn publish(
+pub(super) async fn publish(
     ops: &Ops,
     file: &Arc<NewFile>,
     content: &Content,
@@ -238,13 +250,48 @@ fn require_writable(
 
 impl NewFile {
     pub fn new(path: &Path, options: CreateOptions) -> Result<Self> {
-        let CreateOptions { conditions, parents, content_type, modified, .. } = options;
+        let CreateOptions { conditions, parents, content_type, modified, attributes, .. } = options;
         if path.is_root() {
             return Err(is_directory(path));
         }
-        inodes::check_metadata(&Inode { content_type: content_type.clone(), ..Inode::default() })?;
+        let labels = Inode { content_type, attributes, ..Inode::default() };
+        inodes::check_metadata(&labels)?;
         let (conditions, modified) = (Arc::new(conditions), inodes::stated_time(modified)?);
-        Ok(Self { path: path.clone(), parents, conditions, content_type, modified, template: None })
+        Ok(Self {
+            path: path.clone(),
+            parents,
+            conditions,
+            content_type: labels.content_type,
+            modified,
+            attributes: labels.attributes,
+            copy_of: None,
+            template: None,
+        })
+    }
+
+    /// As `retry_on_conflict`, and folders that no key needs any more give way to a key.
+    pub async fn retry<T, F: Future<Output = Result<T, Abort>>>(
+        &self,
+        ops: &Ops,
+        attempt: impl Fn() -> F,
+    ) -> Result<T> {
+        let may_prune = self.conditions.by_key && !self.conditions.actor.adds_only;
+        ops.retry_on_conflict(|| async {
+            match attempt().await {
+                Err(Abort::Failed(error))
+                    if may_prune && error.kind() == ErrorKind::IsDirectory =>
+                {
+                    let pruned = prune::prune(ops, &self.path, Prune::Implied, &self.conditions);
+                    match Box::pin(pruned).await {
+                        Err(cause) if cause.kind() == ErrorKind::NotEmpty => Err(error.into()),
+                        Err(cause) if cause.kind() != ErrorKind::NotFound => Err(cause.into()),
+                        _ => Err(Abort::Outdated),
+                    }
+                }
+                outcome => outcome,
+            }
+        })
+        .await
     }
 
     /// Makes or replaces the dentry.
@@ -273,13 +320,23 @@ impl NewFile {
         if !(inode.type_is_fixed && self.content_type.as_deref().is_none_or(is_guess)) {
             (inode.content_type, inode.type_is_fixed) = (self.content_type.clone(), false);
         }
+        inode.attributes.retain(|name, _| !name.starts_with(OBJECT_ATTRIBUTE_PREFIX));
+        if !self.attributes.is_empty() {
+            inode.attributes.extend(self.attributes.clone());
+            inodes::check_metadata(&inode)?;
+        }
         if let Some(template) = &self.template {
             inode = Inode { content: inode.content, changed: draft.now, ..(**template).clone() };
         }
         let (created, disposal) = (old.is_none(), Disposal::Replaced(retention.clone()));
         if self.template.is_none() {
             let op = if created { Op::Create } else { Op::Update };
-            draft.record(at.event(op, &self.conditions.actor, &inode));
+            let event = at.event(op, &self.conditions.actor, &inode);
+            draft.record(match self.copy_of.clone() {
+                None => event,
+                path => Event { op: Op::Copy, path, to: event.path.clone(), ..event }
+                    .with("replaced", old.as_ref().map(|_| "file")),
+            });
         }
         resources::put_inline_of(draft, &inode, inline);
         dentries::replace(draft, at.name(), old, Some(inode.clone()), disposal)?;

@@ -11,16 +11,29 @@ use crate::{
     engine::{
         commit::{Abort, Draft},
         totals::Meter,
-        tree::{LockScope, Preconditions, dentries, edit, errors::not_found, history},
+        tree::{
+            LockScope, Preconditions, dentries, edit,
+            errors::{not_empty, not_found},
+            history,
+        },
         txn::txn_on,
     },
     format::{
-        ClaimRef, Dentry, DentryRef, Disposal, History, Inode, Intent, ROOT, Seal, Txn, decode,
+        ClaimRef, Dentry, DentryRef, Disposal, Header, History, Inode, Intent, ROOT, Seal, Txn,
+        decode,
     },
     store::{Scan, Section},
 };
 
-pub(crate) async fn delete(ops: &Ops, path: &Path, options: DeleteOptions) -> Result<()> {
+/// What must hold of a folder that is deleted only if it is empty, beside that.
+#[derive(Clone, Copy)]
+pub(super) struct OnlyIf {
+    pub header: fn(&Header) -> bool,
+    pub inode: fn(&Inode) -> bool,
+}
+
+/// Returns the ETag of the file that it deleted. A key never names a folder.
+pub(crate) async fn delete(ops: &Ops, path: &Path, options: DeleteOptions) -> Result<Option<u64>> {
     if path.is_root() {
         return Err(Error::new(ErrorKind::Forbidden, "the root folder cannot be deleted"));
     }
@@ -28,7 +41,9 @@ pub(crate) async fn delete(ops: &Ops, path: &Path, options: DeleteOptions) -> Re
         if !options.purge {
             return Err(Error::invalid("a version can only be purged"));
         }
-        return Box::pin(purge::version(ops, path, version, options.conditions)).await;
+        return Box::pin(purge::version(ops, path, version, options.conditions))
+            .await
+            .map(|()| None);
     }
     let conditions = Arc::new(options.conditions);
     ops.retry_on_conflict(|| async {
@@ -41,11 +56,12 @@ pub(crate) async fn delete(ops: &Ops, path: &Path, options: DeleteOptions) -> Re
             }
             false => (Disposal::Deleted(ops.retention_at(&at, &conditions)), Vec::new()),
         };
-        let Attempt { folder, had_history } =
+        let Attempt { folder, etag, had_history } =
             delete_file(&meter, checks.clone(), disposal.clone()).await?;
         if let Some(id) = folder {
-            Box::pin(delete_folder(ops, &meter, id, checks, disposal, options.only_if_empty))
-                .await?;
+            let only_if = OnlyIf { header: |_| true, inode: |_| true };
+            let only_if = options.only_if_empty.then_some(only_if);
+            Box::pin(delete_folder(ops, &meter, id, checks, disposal, only_if)).await?;
         }
         meter.finish().await;
         Box::pin(purge::finish(ops, previous, scope)).await;
@@ -53,7 +69,7 @@ pub(crate) async fn delete(ops: &Ops, path: &Path, options: DeleteOptions) -> Re
             // So that the trash of each folder above shows it at once. The usual push is still to come.
             _ = Box::pin(ops.pusher.push([at.dir.id], ROOT)).await;
         }
-        Ok(())
+        Ok(etag)
     })
     .await
 }
@@ -61,6 +77,7 @@ pub(crate) async fn delete(ops: &Ops, path: &Path, options: DeleteOptions) -> Re
 struct Attempt {
     /// If the name is a folder's, which it has left as it is.
     folder: Option<Uuid>,
+    etag: Option<u64>,
     /// Of the directory, before this.
     had_history: bool,
 }
@@ -73,6 +90,7 @@ async fn delete_file(
     meter
         .edit([], move |draft, at| {
             let old = dentries::inode_for_write(draft, at.name())?;
+            let old = old.filter(|old| !checks.conditions.by_key || !old.is_directory());
             let past = Section::History.key(at.name());
             let is_purge = !matches!(disposal, Disposal::Deleted(_));
             if old.is_none() && (!is_purge || draft.bytes(&past)?.is_none()) {
@@ -80,6 +98,7 @@ async fn delete_file(
             }
             checks.check(at, old.as_ref(), LockScope::EntryAndParent, draft.now)?;
             let folder = old.as_ref().filter(|old| old.is_directory()).map(|old| old.id);
+            let etag = old.as_ref().filter(|_| folder.is_none()).map(|old| old.etag);
             let keeps_nothing = matches!(&disposal, Disposal::Deleted(it) if it.span == 0);
             let had_history = keeps_nothing || draft.header.report().has_history;
             if folder.is_none() {
@@ -98,7 +117,7 @@ async fn delete_file(
                 });
                 dentries::replace(draft, at.name(), old, None, disposal.clone())?;
             }
-            Ok(Attempt { folder, had_history })
+            Ok(Attempt { folder, etag, had_history })
         })
         .await
 }
@@ -124,26 +143,29 @@ fn finish_save(draft: &mut Draft, deleted: &Inode) -> Result<(), Abort> {
     }
 }
 
-async fn delete_folder(
+pub(super) async fn delete_folder(
     ops: &Ops,
     meter: &Meter<'_>,
     id: Uuid,
     checks: Preconditions,
     disposal: Disposal,
-    only_if_empty: bool,
+    only_if: Option<OnlyIf>,
 ) -> Result<(), Abort> {
     let at = meter.at;
     checks.require_tokens_below(&ops.resolver, &at.path).await?;
-    let txn = Txn { sealed: only_if_empty.then_some(id), ..txn_on(&[at]) };
+    let txn = Txn { sealed: only_if.map(|_| id), ..txn_on(&[at]) };
     let write_intent = |claim_ref| async move {
-        if only_if_empty {
-            seal_empty(ops, &at.path, id, claim_ref).await?;
+        if let Some(only_if) = only_if {
+            seal_empty(ops, &at.path, id, claim_ref, only_if).await?;
         }
         meter
             .edit([], move |draft, at| {
                 let old = dentries::inode_for_write(draft, at.name())?;
                 let old = old.filter(|old| old.id == id).ok_or(Abort::Outdated)?;
                 checks.check(at, Some(&old), LockScope::EntryAndParent, draft.now)?;
+                if only_if.is_some_and(|it| !(it.inode)(&old)) {
+                    return Err(not_empty(&at.path).into());
+                }
                 let events = vec![at.event(op(&disposal), &checks.conditions.actor, &old)];
                 let intent = Intent {
                     claim_ref,
@@ -160,7 +182,13 @@ async fn delete_folder(
     ops.transactions.run_on_tree(txn, &[at], vec![id], write_intent).await
 }
 
-async fn seal_empty(ops: &Ops, path: &Path, id: Uuid, claim_ref: ClaimRef) -> Result<(), Abort> {
+async fn seal_empty(
+    ops: &Ops,
+    path: &Path,
+    id: Uuid,
+    claim_ref: ClaimRef,
+    only_if: OnlyIf,
+) -> Result<(), Abort> {
     let resolve = async || {
         ops.resolver.directory(path).await?.filter(|dir| dir.id == id).ok_or(Abort::Outdated)
     };
@@ -168,11 +196,14 @@ async fn seal_empty(ops: &Ops, path: &Path, id: Uuid, claim_ref: ClaimRef) -> Re
     let sealed = edit::directory(&ops.committer, &dir, Vec::new(), move |draft| {
         draft.skip_fsync();
         let empty = draft.header.rows(Section::Entries) == 0;
-        draft.header.directory.seal = empty.then_some(Seal::Emptied(claim_ref.id));
-        Ok(empty)
+        let may_go = (only_if.header)(&draft.header);
+        draft.header.directory.seal = (empty && may_go).then_some(Seal::Emptied(claim_ref.id));
+        Ok((empty, may_go))
     });
-    if sealed.await? {
-        return Ok(());
+    match sealed.await? {
+        (_, false) => return Err(not_empty(path).into()),
+        (true, true) => return Ok(()),
+        (false, true) => {}
     }
     // A row may be only the intent of something that is arriving or leaving.
     let mut first = ops.committer.store.scan(Scan::new(id, Section::Entries, 1)).await?;
@@ -181,6 +212,6 @@ async fn seal_empty(ops: &Ops, path: &Path, id: Uuid, claim_ref: ClaimRef) -> Re
     resolve().await?;
     Err(match Dentry::decode(&row).unwrap_or_default().intent {
         Some(intent) => Abort::BlockedByIntent { directory: id, name, claim_ref: intent.claim_ref },
-        None => Error::new(ErrorKind::NotEmpty, format!("{path} is not empty")).into(),
+        None => not_empty(path).into(),
     })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Ops;
 use crate::{
     Conditions, Entry, Error, ErrorKind, MkdirOptions, Path, Result,
-    api::Op,
+    api::{FolderRole, Op},
     engine::{
         commit::Abort,
         tree::{
@@ -14,14 +14,16 @@ use crate::{
             inodes,
         },
     },
-    format::Disposal,
+    format::{Disposal, Inode},
 };
 
 pub(crate) async fn mkdir(ops: &Ops, path: &Path, options: MkdirOptions) -> Result<Entry> {
-    let conditions = Arc::new(options.conditions);
+    let MkdirOptions { conditions, parents, role, attributes } = options;
+    let (conditions, labels) = (Arc::new(conditions), Inode { role, attributes, ..<_>::default() });
+    inodes::check_metadata(&labels)?;
     ops.retry_on_conflict(|| async {
-        let at = locate(ops, path, options.parents, &conditions).await?;
-        make_folder(ops, &at, ops.preconditions(&conditions, path).await?).await
+        let at = locate(ops, path, parents, &conditions).await?;
+        make_folder(ops, &at, ops.preconditions(&conditions, path).await?, labels.clone()).await
     })
     .await
 }
@@ -46,16 +48,20 @@ async fn make_parents(
     conditions: &Arc<Conditions>,
 ) -> Result<Location, Abort> {
     let (checks, first) = precheck_parents(ops, path, conditions).await?;
+    let role = if conditions.by_key { FolderRole::Implied } else { FolderRole::Ordinary };
+    let labels = Inode { role, ..Inode::default() };
     for depth in first..path.depth() {
         match ops.resolver.lookup(&path.prefix(depth)).await?.ok_or(Abort::Outdated)? {
             (_, Some(inode)) if inode.is_directory() => {}
             (_, Some(_)) => return Err(Abort::Outdated),
-            (at, None) => match make_folder(ops, &at, checks.for_tokens_only()).await {
-                Err(Abort::Failed(error)) if error.kind() == ErrorKind::AlreadyExists => {
-                    return Err(Abort::Outdated);
+            (at, None) => {
+                match make_folder(ops, &at, checks.for_tokens_only(), labels.clone()).await {
+                    Err(Abort::Failed(error)) if error.kind() == ErrorKind::AlreadyExists => {
+                        return Err(Abort::Outdated);
+                    }
+                    outcome => drop(outcome?),
                 }
-                outcome => drop(outcome?),
-            },
+            }
         }
     }
     ops.resolver.locate(path).await?.ok_or(Abort::Outdated)
@@ -75,6 +81,9 @@ pub(super) async fn precheck_parents(
         match ops.resolver.lookup(&parent).await?.ok_or(Abort::Outdated)? {
             (_, Some(inode)) if inode.is_directory() => {}
             (_, Some(_)) => return Err(parent_missing(&path.prefix(depth + 1)).into()),
+            (_, None) if depth == 1 && conditions.by_key => {
+                return Err(parent_missing(&path.prefix(2)).into());
+            }
             (_, None) if depth < conditions.actor.makes_parents_from => {
                 let message = format!("{parent} does not exist, and no grant covers making it");
                 return Err(Error::new(ErrorKind::Denied, message).into());
@@ -90,14 +99,21 @@ pub(super) async fn precheck_parents(
     Err(Abort::Outdated)
 }
 
-async fn make_folder(ops: &Ops, at: &Location, checks: Preconditions) -> Result<Entry, Abort> {
+/// Of `labels`, only the role and the attributes count.
+async fn make_folder(
+    ops: &Ops,
+    at: &Location,
+    checks: Preconditions,
+    labels: Inode,
+) -> Result<Entry, Abort> {
     let made = edit::dentry(&ops.committer, at, move |draft, at| {
         if dentries::inode_for_write(draft, at.name())?.is_some() {
             return Err(already_exists(&at.path).into());
         }
         at.path.require_room()?;
         checks.check(at, None, LockScope::EntryAndParent, draft.now)?;
-        let inode = inodes::new(draft.env, &at.path, None, &checks.conditions);
+        let mut inode = inodes::new(draft.env, &at.path, None, &checks.conditions);
+        (inode.role, inode.attributes) = (labels.role, labels.attributes.clone());
         draft.record(at.event(Op::Create, &checks.conditions.actor, &inode));
         dentries::replace(draft, at.name(), None, Some(inode.clone()), Disposal::Stays)?;
         Ok(inode)

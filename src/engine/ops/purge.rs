@@ -89,13 +89,7 @@ pub(super) async fn version(
         Event { file: entry.inode.size_and_etag(), ..Event::new(Op::Purge, &conditions.actor) };
     let event = event.at(path, entry.inode.is_directory()).with("version", id);
     let (conditions, scope) = (Arc::new(conditions.clone()), &conditions.actor.scope);
-    let places = Places::new(&ops.committer.reader);
-    for time in [chosen.since.time, chosen.retired].into_iter().filter(|_| !scope.is_everywhere()) {
-        if !scope.covers(&places.of(&entry.dentry, time).await?) {
-            let message = format!("that version of {path} lay where you lack the admin grant");
-            return Err(Error::new(ErrorKind::Denied, message));
-        }
-    }
+    require_in_scope(ops, path, &entry.dentry, &chosen, scope).await?;
     if let Some((at, present)) = ops.resolver.lookup(path).await? {
         ops.preconditions(&conditions, path).await?.check_conditions(
             &at,
@@ -108,6 +102,24 @@ pub(super) async fn version(
         it.id == chosen.id || chosen.deleted && !chosen.lineage.is_nil() && is_earlier
     };
     drop_versions(ops, entry.dentry, scope, Some(event), is_chosen).await.map(drop)
+}
+
+pub(super) async fn require_in_scope(
+    ops: &Ops,
+    path: &Path,
+    dentry: &DentryRef,
+    version: &VersionRef,
+    scope: &Scope,
+) -> Result<()> {
+    let places = Places::new(&ops.committer.reader);
+    for time in [version.since.time, version.retired].into_iter().filter(|_| !scope.is_everywhere())
+    {
+        if !scope.covers(&places.of(dentry, time).await?) {
+            let message = format!("that version of {path} lay where you lack the admin grant");
+            return Err(Error::new(ErrorKind::Denied, message));
+        }
+    }
+    Ok(())
 }
 
 pub(crate) async fn empty_trash(ops: &Ops, path: &Path, conditions: Conditions) -> Result<()> {
@@ -165,7 +177,7 @@ fn goes_with_trash(all: &[VersionRef], version: &VersionRef) -> bool {
 }
 
 /// Says whether there were any.
-async fn drop_versions(
+pub(super) async fn drop_versions(
     ops: &Ops,
     DentryRef { directory, name }: DentryRef,
     scope: &Scope,

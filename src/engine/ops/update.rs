@@ -116,6 +116,7 @@ fn patched(mut inode: Inode, patch: &Patch) -> Result<Inode> {
     inode.group = patch.group.clone().unwrap_or(inode.group);
     inode.content_type = patch.content_type.clone().unwrap_or(inode.content_type);
     inode.type_is_fixed = patch.content_type.as_ref().map_or(inode.type_is_fixed, Option::is_some);
+    inode.role = patch.role.filter(|_| inode.is_directory()).unwrap_or(inode.role);
     inode.hidden = patch.hidden.unwrap_or(inode.hidden);
     inode.modified = inodes::stated_time(patch.modified)?.unwrap_or(inode.modified);
     inode.created = inodes::stated_time(patch.created)?.unwrap_or(inode.created);

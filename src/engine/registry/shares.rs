@@ -8,7 +8,7 @@ use uuid::Uuid;
 use crate::{
     Error, ErrorKind, Result,
     api::{
-        Actor, Event, Name, Op, Person, Recipient, Share, ShareAccess, ShareFault,
+        Actor, Event, FolderRole, Name, Op, Person, Recipient, Share, ShareAccess, ShareFault,
         limits::{MAX_SHARE_PATH_BYTES, MAX_SHARES, MAX_SHARES_PER_USER},
         time::rfc3339,
     },
@@ -254,25 +254,27 @@ async fn attach(
     share: &Share,
 ) -> Result<()> {
     let (lineage, mut conflicts) = (share.lineage, Conflicts::new(committer, resolver));
-    loop {
-        let outcome = match share.directory {
-            true => match resolver.directory(&at.path).await? {
-                Some(dir) => edit::touch(committer, &dir).await,
-                None => Ok(()),
-            },
-            false => {
-                edit::dentry(committer, at, move |draft, at| {
-                    draft.idempotent();
-                    let file = dentries::inode_for_append(draft, at.name())?;
-                    if let Some(file) = file.filter(|it| it.lineage() == lineage && !it.is_linked) {
-                        let inode = Some(Inode { is_linked: true, ..file });
-                        dentries::put(draft, at.name(), Dentry { inode, intent: None });
-                    }
-                    Ok(())
-                })
-                .await
+    let mark = move |draft: &mut Draft, at: &Location| {
+        draft.idempotent();
+        let old = dentries::inode_for_append(draft, at.name())?;
+        let inode = match old.filter(|it| it.lineage() == lineage) {
+            // Or it would be pruned, and its link with it.
+            Some(it) if it.role == FolderRole::Implied => {
+                Inode { role: FolderRole::Ordinary, ..it }
             }
+            Some(it) if !it.is_directory() && !it.is_linked => Inode { is_linked: true, ..it },
+            _ => return Ok(()),
         };
+        dentries::put(draft, at.name(), Dentry { inode: Some(inode), intent: None });
+        Ok(())
+    };
+    loop {
+        let mut outcome = edit::dentry(committer, at, mark).await;
+        if share.directory
+            && let Some(dir) = resolver.directory(&at.path).await?
+        {
+            outcome = outcome.and(edit::touch(committer, &dir).await);
+        }
         match outcome {
             Err(abort) => conflicts.wait_out(abort).await?,
             Ok(()) => return Ok(()),

@@ -19,6 +19,10 @@ pub(crate) fn not_directory(path: &Path) -> Error {
     Error::new(ErrorKind::NotDirectory, format!("{path} is a file, not a folder"))
 }
 
+pub(crate) fn not_empty(path: &Path) -> Error {
+    Error::new(ErrorKind::NotEmpty, format!("{path} is not empty"))
+}
+
 pub(crate) fn already_exists(path: &Path) -> Error {
     Error::new(ErrorKind::AlreadyExists, format!("{path} already exists"))
 }

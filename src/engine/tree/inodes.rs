@@ -80,7 +80,7 @@ pub(crate) fn renew_inline_id(inode: &mut Inode, id: Uuid) {
 /// What a listing shows for a damaged row. It has a byte, so that a client which copies it has to
 /// read it, and meets the error.
 pub(crate) fn damaged(name: &str) -> Inode {
-    let content = Content { size: 1, sha256: [0; 32], legacy: None, layout: Layout::Empty };
+    let content = Content::bare(1, [0; 32], Layout::Empty);
     Inode { name: name.to_owned(), content: Some(content), ..Inode::default() }
 }
 
@@ -88,7 +88,9 @@ pub(crate) fn is_damaged(inode: &Inode) -> bool {
     inode.id.is_nil()
 }
 
-pub(crate) fn to_entry(path: Path, inode: Inode, locks: Vec<Lock>) -> Entry {
+pub(crate) fn to_entry(path: Path, mut inode: Inode, locks: Vec<Lock>) -> Entry {
+    let checksums = inode.content.as_mut().map(|it| (it.legacy.take(), it.object.take()));
+    let (legacy_checksums, object_checksums) = checksums.unwrap_or_default();
     let damaged = is_damaged(&inode);
     Entry {
         damaged,
@@ -118,7 +120,9 @@ pub(crate) fn to_entry(path: Path, inode: Inode, locks: Vec<Lock>) -> Entry {
         content_type: inode.content_type,
         type_is_fixed: inode.type_is_fixed,
         sha256: inode.content.as_ref().filter(|_| !damaged).map(|content| content.sha256),
-        legacy_checksums: inode.content.and_then(|content| content.legacy),
+        legacy_checksums,
+        object_checksums,
+        role: inode.role,
         attributes: inode.attributes,
         properties: inode.properties,
         locks,

@@ -18,7 +18,7 @@ use crate::{
         tree::{ResolvedDir, edit},
     },
     env::{Millis, Safeguard},
-    format::{Claim, ClaimRef, ClaimState, NAMESPACE, Purpose, decode},
+    format::{Claim, ClaimRef, ClaimState, NAMESPACE, Purpose, Reference, decode},
     store::{ReadLevel, RetryingStore, Scan, Section},
 };
 
@@ -170,15 +170,21 @@ pub(crate) async fn conclude(
             committer.store.erase_extent(claim_ref.id, chunks).await?;
             committer.store.erase(claim_ref.id).await?;
         }
-        Purpose::References(taken) => {
-            let revoke = |reference| references::revoke(committer, reference);
-            stream::iter(taken).map(Ok).try_for_each_concurrent(8, revoke).await?;
+        Purpose::References(taken) => revoke_references(committer, taken).await?,
+        Purpose::Join(taken) => {
+            committer.store.erase(claim_ref.id).await?;
+            revoke_references(committer, taken).await?;
         }
         Purpose::Tree => edit::schedule_purge(committer, claim_ref.id, None).await?,
         Purpose::Txn(txn) => intents::finish_txn(committer, claim_ref, &txn, claim.state).await?,
     }
     remove(committer, claim_ref).await?;
     Ok(true)
+}
+
+async fn revoke_references(committer: &Arc<Committer>, taken: Vec<Reference>) -> Result<()> {
+    let revoke = |reference| references::revoke(committer, reference);
+    stream::iter(taken).map(Ok).try_for_each_concurrent(8, revoke).await
 }
 
 pub(super) async fn remove(committer: &Arc<Committer>, claim_ref: ClaimRef) -> Result<()> {

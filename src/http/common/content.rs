@@ -52,6 +52,7 @@ pub(crate) fn content(
         digests: digests::stated(headers)?,
         late_digest: (may_have_trailers && kind == BodyKind::WholeFile).then(Arc::default),
         expect_continue: headers.contains_key(header::EXPECT),
+        ..Expected::default()
     };
     let trailers = Trailers { late_digest: expected.late_digest.clone(), is_announced };
     Ok((trailers.after(body), expected))

@@ -1,12 +1,32 @@
 //! Small things that several protocols read from a request's head, or write to a response's.
 
-use axum::http::{HeaderMap, HeaderValue, Method, header, request::Parts};
+use axum::http::{
+    HeaderMap, HeaderValue, Method,
+    header::{self, AsHeaderName},
+    request::Parts,
+};
 
+use super::Problem;
 use crate::auth::Client;
 
 /// For text that is made here, of visible ASCII.
 pub(crate) fn header_value(text: String) -> HeaderValue {
     HeaderValue::try_from(text).expect("the text is visible ASCII")
+}
+
+/// The text of a header that may be sent once.
+pub(crate) fn single_header(
+    headers: &HeaderMap,
+    name: impl AsHeaderName + std::fmt::Display + Clone,
+) -> Result<Option<&str>, Problem> {
+    let mut values = headers.get_all(name.clone()).into_iter();
+    let Some(value) = values.next() else { return Ok(None) };
+    if values.any(|other| other != value) {
+        return Err(Problem::bad_request(format!("the header {name} has several values")));
+    }
+    let text = str::from_utf8(value.as_bytes())
+        .map_err(|_| Problem::bad_request(format!("the header {name} is not UTF-8")))?;
+    Ok(Some(text.trim_ascii()))
 }
 
 pub(crate) fn is_read(method: &Method) -> bool {

@@ -52,3 +52,15 @@ pub(crate) fn disposition(kind: &str, name: &str) -> HeaderValue {
     let plain: String = letters.map(|c| if is_plain(c) { c } else { '_' }).collect();
     header_value(format!("{kind}; filename=\"{plain}\"; filename*=UTF-8''{}", percent_encode(name)))
 }
+
+/// Whether a browser shows this type without running script. A sandbox would stop its players
+/// and its PDF viewer.
+pub(crate) fn is_inert(media_type: &str) -> bool {
+    let essence = media_type.split_once(';').map_or(media_type, |(essence, _)| essence);
+    let inert = match essence.split_once('/') {
+        Some(("image" | "audio" | "video", subtype)) => !subtype.contains('+'),
+        _ => matches!(essence, "text/plain" | "application/pdf"),
+    };
+    // Of several types in one header, browsers take the last.
+    inert && !media_type.contains(',')
+}

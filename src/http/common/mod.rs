@@ -6,7 +6,7 @@ mod content;
 pub(crate) mod cookies;
 pub(crate) mod dates;
 pub(crate) mod digests;
-
+pub(crate) mod form_data;
 mod headers;
 mod hosts;
 pub(crate) mod if_header;
@@ -14,9 +14,11 @@ pub(crate) mod media;
 mod preconditions;
 mod problem;
 mod query;
+pub(crate) mod ranges;
 mod search;
 pub(crate) mod tags;
 mod unsupported;
+pub(crate) mod xml;
 
 use std::{sync::Arc, time::SystemTime};
 
@@ -30,10 +32,13 @@ pub(crate) use self::{
     base::{BasePath, UrlTarget},
     body::{content_body, read_body, refuse_body, streamed_body},
     content::{BodyKind, byte_stream, content},
-    headers::{first_forwarded, header_value, is_https, is_read, own_origin, user_agent},
+    headers::{
+        first_forwarded, header_value, is_https, is_read, own_origin, single_header, user_agent,
+    },
     hosts::{require_one_host, require_own_host},
     if_header::parse_if,
     media::content_type,
+    preconditions::is_unchanged_since,
     problem::{HttpResult, Problem},
     query::{Query, require_utf8},
     search::{Accents, search, search_trash},
@@ -91,14 +96,7 @@ impl FileRequest {
         &self,
         name: impl AsHeaderName + std::fmt::Display + Clone,
     ) -> Result<Option<&str>, Problem> {
-        let mut values = self.parts.headers.get_all(name.clone()).into_iter();
-        let Some(value) = values.next() else { return Ok(None) };
-        if values.any(|other| other != value) {
-            return Err(Problem::bad_request(format!("the header {name} has several values")));
-        }
-        let text = str::from_utf8(value.as_bytes())
-            .map_err(|_| Problem::bad_request(format!("the header {name} is not UTF-8")))?;
-        Ok(Some(text.trim_ascii()))
+        single_header(&self.parts.headers, name)
     }
 
     /// The date in a condition. RFC 9110 has an invalid one ignored.

@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, HeaderValue, Method, header};
 use super::{FileRequest, Problem, dates, tags};
 use crate::{
     Conditions, Entry, Error, ErrorKind,
-    api::{StateList, StateToken, Validator, time::unix_seconds},
+    api::{Service, StateList, StateToken, Validator, time::unix_seconds},
 };
 
 impl FileRequest {
@@ -19,7 +19,7 @@ impl FileRequest {
             }
             // What is read of a folder has no modification time.
             Some(Validator::Date(date)) if !entry.directory => {
-                self.is_unchanged_since(entry, date).await?
+                is_unchanged_since(&*self.files, entry, date).await?
             }
             _ => true,
         };
@@ -53,7 +53,7 @@ impl FileRequest {
             return Ok(tags.matches(Some(&file.etag)));
         }
         match self.date(header::IF_MODIFIED_SINCE)? {
-            Some(date) => self.is_unchanged_since(file, date).await,
+            Some(date) => is_unchanged_since(&*self.files, file, date).await,
             None => Ok(false),
         }
     }
@@ -73,34 +73,38 @@ impl FileRequest {
         let Some(validator) = self.header(header::IF_RANGE)? else { return Ok(true) };
         match dates::parse(validator) {
             Some(date) if unix_seconds(date) == unix_seconds(file.modified) => {
-                self.is_unchanged_since(file, date).await
+                is_unchanged_since(&*self.files, file, date).await
             }
             _ => Ok(is_ours(validator)),
         }
     }
+}
 
-    /// Whether a client that gives `date` has this very content.
-    async fn is_unchanged_since(&self, file: &Entry, date: SystemTime) -> Result<bool, Problem> {
-        if unix_seconds(date) < unix_seconds(file.modified) {
-            return Ok(false);
+/// Whether a client that gives `date` has this very content.
+pub(crate) async fn is_unchanged_since(
+    files: &dyn Service,
+    file: &Entry,
+    date: SystemTime,
+) -> Result<bool, Problem> {
+    if unix_seconds(date) < unix_seconds(file.modified) {
+        return Ok(false);
+    }
+    // A version's URL never has other content.
+    if file.is_past {
+        return Ok(true);
+    }
+    let conditions = Conditions {
+        if_unmodified_since: Some(date),
+        lists: vec![StateList::of_etag(&file.path, &file.etag)],
+        ..Conditions::default()
+    };
+    match files.check(&file.path, conditions).await {
+        Err(error)
+            if matches!(error.kind(), ErrorKind::PreconditionFailed | ErrorKind::NotFound) =>
+        {
+            Ok(false)
         }
-        // A version's URL never has other content.
-        if file.is_past {
-            return Ok(true);
-        }
-        let conditions = Conditions {
-            if_unmodified_since: Some(date),
-            lists: vec![StateList::of_etag(&self.path, &file.etag)],
-            ..Conditions::default()
-        };
-        match self.files.check(&self.path, conditions).await {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::PreconditionFailed | ErrorKind::NotFound) =>
-            {
-                Ok(false)
-            }
-            outcome => Ok(outcome.map(|()| true)?),
-        }
+        outcome => Ok(outcome.map(|()| true)?),
     }
 }
 

@@ -18,12 +18,14 @@ pub(crate) struct Problem {
     /// The file system's error, if that is where it came from.
     cause: Option<Box<Error>>,
     headers: Vec<(HeaderName, HeaderValue)>,
+    /// A protocol's own word for it.
+    code: Option<&'static str>,
 }
 
 impl Problem {
     /// `detail` names the cause and, where it can, says what to do next.
     pub(crate) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
-        Self { status, detail: detail.into(), cause: None, headers: Vec::new() }
+        Self { status, detail: detail.into(), cause: None, headers: Vec::new(), code: None }
     }
 
     pub(crate) fn bad_request(detail: impl Into<String>) -> Self {
@@ -71,6 +73,14 @@ impl Problem {
     /// For a verb that prescribes another status than the usual one.
     pub(crate) fn with_status(self, status: StatusCode) -> Self {
         Self { status, ..self }
+    }
+
+    pub(crate) fn code(&self) -> Option<&'static str> {
+        self.code
+    }
+
+    pub(crate) fn with_code(self, code: &'static str) -> Self {
+        Self { code: Some(code), ..self }
     }
 
     pub(crate) fn with_hint(mut self, hint: &str) -> Self {

@@ -46,7 +46,7 @@ pub(crate) fn refuse_unsupported_headers(request: &Parts, is_tus: bool) -> Resul
             "upload-offset" if !is_tus && !is("0") => USE_TUS,
             "upload-complete" if !is("?1") => USE_TUS,
             "upload-incomplete" if !is("?0") => USE_TUS,
-            "upload-concat" => "uploads cannot be joined; send the file as one upload",
+            "upload-concat" if !is_tus => USE_TUS,
             "destination" if !matches!(method.as_str(), "MOVE" | "COPY") && !is_restore => {
                 "only MOVE, COPY and ?restore take that"
             }

@@ -9,11 +9,12 @@ use axum::{
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, future::ready, stream};
 
-use super::ranges;
 use crate::{
     ByteStream, Entry, File,
     http::common::{
-        FileRequest, HttpResult, Problem, content_body, dates, digests, header_value, media, tags,
+        FileRequest, HttpResult, Problem, content_body, dates, digests, header_value, media,
+        ranges::{self, content_range},
+        tags,
     },
 };
 
@@ -55,7 +56,7 @@ pub(super) async fn respond(req: &FileRequest, file: &File) -> HttpResult {
             None => (entry.size, whole),
         },
         [range] => {
-            headers.insert(header::CONTENT_RANGE, header_value(content_range(range, entry)));
+            headers.insert(header::CONTENT_RANGE, header_value(content_range(range, entry.size)));
             (range.end - range.start, Some(file.read(range.clone())))
         }
         _ => {
@@ -76,7 +77,7 @@ pub(super) async fn respond(req: &FileRequest, file: &File) -> HttpResult {
 
 fn describe(entry: &Entry, media_type: &str, headers: &mut HeaderMap) {
     headers.extend(HeaderValue::from_str(media_type).map(|value| (header::CONTENT_TYPE, value)));
-    if !is_inert(media_type) {
+    if !media::is_inert(media_type) {
         headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));
     }
     headers.insert(header::CONTENT_DISPOSITION, media::disposition("inline", entry.path.name()));
@@ -85,18 +86,6 @@ fn describe(entry: &Entry, media_type: &str, headers: &mut HeaderMap) {
         const REPR_DIGEST: HeaderName = HeaderName::from_static("repr-digest");
         headers.insert(REPR_DIGEST, header_value(digests::field(sha256)));
     }
-}
-
-/// Whether a browser shows this type without running script. A sandbox would stop its players
-/// and its PDF viewer.
-fn is_inert(media_type: &str) -> bool {
-    let essence = media_type.split_once(';').map_or(media_type, |(essence, _)| essence);
-    let inert = match essence.split_once('/') {
-        Some(("image" | "audio" | "video", subtype)) => !subtype.contains('+'),
-        _ => matches!(essence, "text/plain" | "application/pdf"),
-    };
-    // Of several types in one header, browsers take the last.
-    inert && !media_type.contains(',')
 }
 
 async fn requested_ranges(req: &FileRequest, entry: &Entry) -> Result<Vec<Range<u64>>, Problem> {
@@ -108,10 +97,6 @@ async fn requested_ranges(req: &FileRequest, entry: &Entry) -> Result<Vec<Range<
         Problem::new(StatusCode::RANGE_NOT_SATISFIABLE, detail)
             .with_header(header::CONTENT_RANGE, header_value(format!("bytes */{}", entry.size)))
     })
-}
-
-fn content_range(range: &Range<u64>, entry: &Entry) -> String {
-    format!("bytes {}-{}/{}", range.start, range.end - 1, entry.size)
 }
 
 /// Several ranges as `multipart/byteranges`, and the length of that.
@@ -131,7 +116,7 @@ async fn multipart(
     for range in ranges {
         let head = format!(
             "\r\n--{boundary}\r\nContent-Type: {part_type}\r\nContent-Range: {}\r\n\r\n",
-            content_range(range, &file.entry),
+            content_range(range, file.entry.size),
         );
         length += head.len() as u64 + (range.end - range.start);
         parts.push((head, range.clone()));

@@ -15,7 +15,6 @@ pub(crate) mod locks;
 pub(crate) mod me;
 mod modified;
 mod patch;
-mod ranges;
 mod read;
 pub(crate) mod rewinds;
 mod rules;

@@ -30,6 +30,7 @@ pub(crate) async fn put(req: FileRequest, body: Body) -> HttpResult {
         modified,
         // Clients that speak ownCloud's dialect compare files by SHA-1 or MD5.
         legacy_checksums: modified.is_some() || headers.contains_key("oc-checksum"),
+        ..CreateOptions::default()
     };
     let written = req.files.create(&req.path, body, options).await;
     let written = written.map_err(|error| match error.kind() {

@@ -57,7 +57,7 @@ pub(super) struct RequestContext<'a> {
     state: &'a AppState,
     pub method: Method,
     uri: Uri,
-    id: Option<HeaderValue>,
+    pub id: Option<HeaderValue>,
     /// For the logs, where the method and the path do not tell it.
     pub operation: Option<&'static str>,
     base: BasePath,

@@ -86,7 +86,11 @@ pub(crate) fn serve_metrics(listener: Listener, state: Arc<AppState>) -> Running
     let report = move || report(state.files.get().cloned());
     let router = Router::new().route("/-/metrics", get(report)).fallback(elsewhere);
     let route = move |request| router.clone().call(request);
-    let protocol = Protocol { route: Box::new(route), render_problem: Problem::into_response };
+    let protocol = Protocol {
+        route: Box::new(route),
+        render_problem: Problem::into_response,
+        judges_origins: false,
+    };
     let timeout = Duration::from_secs(75);
     let limits = Limits {
         connections: 64,

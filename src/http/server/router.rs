@@ -54,7 +54,11 @@ struct Located {
 pub(crate) fn main_protocol(state: Arc<AppState>) -> Protocol {
     let router = build(&state);
     let route = move |request| router.clone().call(canonicalize(&state, request));
-    Protocol { route: Box::new(route), render_problem: Problem::into_response }
+    Protocol {
+        route: Box::new(route),
+        render_problem: Problem::into_response,
+        judges_origins: false,
+    }
 }
 
 fn build(state: &Arc<AppState>) -> Router {

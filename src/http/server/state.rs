@@ -85,13 +85,13 @@ impl AppState {
         Some(format!("{}{rest}", base.trim_end_matches('/')))
     }
 
-    pub(super) async fn wait_for_store(&self) -> Result<(), Error> {
-        if self.files.get().is_some() {
-            return Ok(());
+    pub(super) async fn wait_for_store(&self) -> Result<&Arc<dyn Service>, Error> {
+        if let Some(files) = self.files.get() {
+            return Ok(files);
         }
         self.open_error().map_or(Ok(()), Err)?;
         let opened = Box::pin(tokio::time::timeout(STORE_OPEN_TIMEOUT, self.files.wait())).await;
-        opened.map(drop).map_err(|_| self.open_error().unwrap_or_else(still_opening))
+        opened.map_err(|_| self.open_error().unwrap_or_else(still_opening))
     }
 
     pub(super) fn open_error(&self) -> Option<Error> {

@@ -36,7 +36,7 @@ pub(crate) fn webhdfs_protocol(state: Arc<AppState>, secure: bool) -> Protocol {
     let router: MethodRouter =
         any_service(SetResponseHeader::overriding(service, header::CACHE_CONTROL, caching));
     let route = move |request| router.clone().call(request);
-    Protocol { route: Box::new(route), render_problem: webhdfs::render }
+    Protocol { route: Box::new(route), render_problem: webhdfs::render, judges_origins: false }
 }
 
 async fn serve(State(port): State<WebHdfs>, request: Request) -> Response {

@@ -8,7 +8,7 @@ use axum::{
 
 use crate::{
     ByteStream, Digest, Expected,
-    api::Upload,
+    api::{Upload, UploadKind},
     http::common::{BodyKind, FileRequest, Problem, content, digests, media},
 };
 
@@ -22,6 +22,7 @@ pub(super) const OFFSET: HeaderName = HeaderName::from_static("upload-offset");
 pub(super) const LENGTH: HeaderName = HeaderName::from_static("upload-length");
 pub(super) const DEFER_LENGTH: HeaderName = HeaderName::from_static("upload-defer-length");
 pub(super) const METADATA: HeaderName = HeaderName::from_static("upload-metadata");
+pub(super) const CONCAT: HeaderName = HeaderName::from_static("upload-concat");
 const EXPIRES: HeaderName = HeaderName::from_static("upload-expires");
 
 pub(super) fn number(req: &FileRequest, name: HeaderName) -> Result<Option<u64>, Problem> {
@@ -31,6 +32,40 @@ pub(super) fn number(req: &FileRequest, name: HeaderName) -> Result<Option<u64>,
         })
     };
     req.header(&name)?.map(parse).transpose()
+}
+
+pub(super) fn kind(req: &FileRequest) -> Result<UploadKind, Problem> {
+    let id = |url: &str| url.rsplit_once("/-/uploads/")?.1.parse().ok();
+    let kind = match req.header(CONCAT)? {
+        None => Some(UploadKind::Sequential),
+        Some("partial") => Some(UploadKind::Partial),
+        Some(text) => {
+            let ids = text
+                .strip_prefix("final;")
+                .and_then(|urls| urls.split_whitespace().map(id).collect());
+            ids.filter(|ids: &Vec<_>| !ids.is_empty()).map(UploadKind::Final)
+        }
+    };
+    kind.ok_or_else(|| {
+        Problem::bad_request(
+            "Upload-Concat must be partial, or final; and the URLs of partial uploads",
+        )
+    })
+}
+
+pub(super) fn url(req: &FileRequest, id: uuid::Uuid) -> String {
+    format!("{}-/uploads/{id}", req.base.root_href())
+}
+
+/// The value of `Upload-Concat`.
+pub(super) fn concat(req: &FileRequest, kind: &UploadKind) -> Option<String> {
+    match kind {
+        UploadKind::Partial => Some("partial".to_owned()),
+        UploadKind::Final(ids) => {
+            Some(format!("final;{}", Vec::from_iter(ids.iter().map(|&id| url(req, id))).join(" ")))
+        }
+        UploadKind::Sequential | UploadKind::Multipart => None,
+    }
 }
 
 pub(super) fn is_part(req: &FileRequest) -> Result<bool, Problem> {

@@ -13,18 +13,19 @@ use tokio::task::JoinError;
 use uuid::Uuid;
 
 use self::{
-    headers::{CHECKSUMS, DEFER_LENGTH, LENGTH, METADATA, OFFSET, RESUMABLE, VERSION, VERSIONS},
+    headers::{
+        CHECKSUMS, CONCAT, DEFER_LENGTH, LENGTH, METADATA, OFFSET, RESUMABLE, VERSION, VERSIONS,
+    },
     metadata::Metadata,
 };
 use crate::{
-    ByteStream, Conditions, CreateOptions, Error, ErrorKind, Expected,
-    api::{PartOptions, Upload, UploadOptions},
+    ByteStream, Conditions, CreateOptions, Error, ErrorKind, Expected, Path,
+    api::{PartOptions, Upload, UploadKind, UploadOptions},
     http::common::{FileRequest, HttpResult, Problem, digests, header_value, parse_if},
     memory,
 };
 
-const EXTENSIONS: &str =
-    "creation,creation-with-upload,creation-defer-length,termination,expiration,checksum";
+const EXTENSIONS: &str = "creation,creation-with-upload,creation-defer-length,termination,expiration,checksum,concatenation";
 const METHOD_OVERRIDE: &str = "x-http-method-override";
 const CHECKSUM_MISMATCH: u16 = 460;
 
@@ -125,7 +126,15 @@ async fn create_upload(req: FileRequest, body: Body) -> HttpResult {
     if req.header(METHOD_OVERRIDE)?.is_some_and(|method| method != "POST") {
         return Err(Problem::bad_request("X-HTTP-Method-Override goes to an upload's own URL"));
     }
+    let kind = headers::kind(req)?;
+    let is_final = matches!(kind, UploadKind::Final(_));
     let size = match (headers::number(req, LENGTH)?, req.header(DEFER_LENGTH)?) {
+        (None, None) if is_final => None,
+        _ if is_final => {
+            return Err(Problem::bad_request(
+                "a final upload has the length of its parts; state none",
+            ));
+        }
         (length @ Some(_), None) | (length @ None, Some("1")) => length,
         _ => {
             return Err(Problem::bad_request(
@@ -135,6 +144,9 @@ async fn create_upload(req: FileRequest, body: Body) -> HttpResult {
     };
     // Some clients send even no body in chunks.
     let has_part = body.size_hint().exact().map_or(headers::is_part(req)?, |size| size > 0);
+    if has_part && is_final {
+        return Err(Problem::bad_request("a final upload takes no bytes of its own"));
+    }
     let first = has_part.then(|| headers::part(req, body)).transpose()?;
     if headers::number(req, OFFSET)?.is_some_and(|offset| offset > 0) {
         return Err(Problem::bad_request("a new upload begins at Upload-Offset 0"));
@@ -145,8 +157,15 @@ async fn create_upload(req: FileRequest, body: Body) -> HttpResult {
     }
     let note = req.header(METADATA)?.unwrap_or_default();
     let metadata = Metadata::parse(note)?;
-    let path = metadata.path(&req.base)?;
-    of_file.extend(metadata.digests());
+    let path = if kind == UploadKind::Partial { Path::root() } else { metadata.path(&req.base)? };
+    // Clients may give a partial upload the metadata of its whole file.
+    if kind != UploadKind::Partial {
+        of_file.extend(metadata.digests());
+    } else if !of_file.is_empty() {
+        return Err(Problem::bad_request(
+            "a file's digest goes with its final upload; give a part's as Upload-Checksum",
+        ));
+    }
     let file = CreateOptions {
         conditions: Conditions {
             lists: parse_if(&req.parts.headers, &path, &req.base)?,
@@ -158,10 +177,11 @@ async fn create_upload(req: FileRequest, body: Body) -> HttpResult {
         modified: metadata.modified()?,
         ..CreateOptions::default()
     };
-    let begun = req.files.begin_upload(&path, UploadOptions { file, note: note.into() }).await;
+    let begun =
+        req.files.begin_upload(&path, UploadOptions { file, kind, note: note.into() }).await;
     let upload = begun.map_err(to_problem)?;
 
-    let location = header_value(format!("{}-/uploads/{}", req.base.root_href(), upload.id));
+    let location = header_value(headers::url(req, upload.id));
     let upload = match first {
         Some((body, expected)) => {
             let part = PartOptions { expected, ..Default::default() };
@@ -176,13 +196,16 @@ async fn create_upload(req: FileRequest, body: Body) -> HttpResult {
 }
 
 async fn describe_upload(req: FileRequest) -> HttpResult {
-    let upload = publish_if_complete(&req, req.files.upload(upload_id(&req)?).await?).await?;
+    let upload = Some(req.files.upload(upload_id(&req)?).await?)
+        .filter(|it| it.kind != UploadKind::Multipart);
+    let upload = publish_if_complete(&req, upload.ok_or_else(Upload::missing)?).await?;
     let mut response = headers::progress(StatusCode::OK, &upload);
     let headers = response.headers_mut();
     match upload.length {
         Some(length) => headers.insert(LENGTH, length.into()),
         None => headers.insert(DEFER_LENGTH, 1.into()),
     };
+    headers.extend(headers::concat(&req, &upload.kind).map(|text| (CONCAT, header_value(text))));
     headers.extend(HeaderValue::try_from(upload.note).map(|note| (METADATA, note)));
     Ok(response)
 }

@@ -7,16 +7,17 @@ use axum::{
 };
 use futures_util::TryStreamExt;
 
-use super::{
-    display::counted,
-    multipart::{Form, Part},
-};
+use super::display::counted;
 use crate::{
     Conditions, CreateOptions, Error, ErrorKind, MkdirOptions, Path, Tags,
     api::StateList,
     auth::Rights,
     http::{
-        common::{FileRequest, HttpResult, Problem, Query, declares_encoding, digests, read_body},
+        common::{
+            FileRequest, HttpResult, Problem, Query, declares_encoding, digests,
+            form_data::{Form, Part},
+            read_body,
+        },
         rest,
     },
 };

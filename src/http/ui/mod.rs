@@ -13,7 +13,6 @@ mod index;
 mod layout;
 pub(crate) mod links;
 mod markdown;
-mod multipart;
 mod order;
 mod past;
 mod preview;

@@ -143,8 +143,11 @@ impl GuardedFileSystem<()> for Adapter {
     }
 
     fn create_dir<'a>(&'a self, _: &'a DavPath, _: &'a ()) -> FsFuture<'a, ()> {
-        let options =
-            MkdirOptions { conditions: self.conditions(), parents: self.arguments.parents };
+        let options = MkdirOptions {
+            conditions: self.conditions(),
+            parents: self.arguments.parents,
+            ..<_>::default()
+        };
         let made = self.attempt(self.files.mkdir(&self.path, options));
         made.map(|entry| entry.map(drop).ok_or(FsError::GeneralFailure)).boxed()
     }

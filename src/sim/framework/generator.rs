@@ -37,6 +37,7 @@ pub fn schedule(seed: u64) -> Schedule {
     let mut random = Generator { rng, files: Vec::new(), folders: Vec::new(), kinds };
     let tuning = Tuning {
         chunks_in_flight: random.of([1, 3]),
+        pieces_per_join: 2,
         inline_bytes: random.of([0, 4, 4, 16]),
         removals_before_index: random.of([1, 256]),
         ..TINY

@@ -27,6 +27,7 @@ pub const HOUR: Duration = Duration::from_secs(3600);
 pub const TINY: Tuning = Tuning {
     chunk_bytes: 4,
     chunks_in_flight: 2,
+    pieces_per_join: 2,
     inline_bytes: 4,
     inline_bytes_per_directory: 12,
     removals_before_index: 256,

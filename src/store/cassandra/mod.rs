@@ -156,6 +156,7 @@ impl Store for CassandraStore {
         Tuning {
             chunk_bytes: chunks::CHUNK_BYTES,
             chunks_in_flight: 12,
+            pieces_per_join: 128,
             inline_bytes: 4 << 10,
             inline_bytes_per_directory: 64 << 20,
             removals_before_index: 256,

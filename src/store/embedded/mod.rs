@@ -164,6 +164,7 @@ impl Store for Embedded {
         Tuning {
             chunk_bytes: CHUNK_BYTES,
             chunks_in_flight: 4,
+            pieces_per_join: 128,
             inline_bytes: SMALL_BYTES,
             inline_bytes_per_directory: u64::MAX,
             removals_before_index: 256,

@@ -22,6 +22,7 @@ use super::{Key, Tuning};
 pub(crate) const TUNING: Tuning = Tuning {
     chunk_bytes: 8,
     chunks_in_flight: 2,
+    pieces_per_join: 2,
     inline_bytes: 0,
     inline_bytes_per_directory: 0,
     removals_before_index: 256,

@@ -20,7 +20,7 @@ use crate::{
     Error, Result,
     format::{
         Content, ContentRecord, Dentry, Header, Inode, Layout, Piece, ROOT, Reference,
-        ReferenceState, Resource, SHARDS, decode, encode, shard,
+        ReferenceState, Resource, SHARDS, decode, encode, length, shard,
     },
     store::{Key, Section, Snapshot},
     tools::common::{BadChunk, Reader},
@@ -202,14 +202,19 @@ fn resource_in(snapshot: &Snapshot, key: &Key) -> Option<Resource> {
         .then(|| inode.resource())
 }
 
-pub(super) fn length(pieces: &[Piece]) -> u64 {
-    pieces.iter().fold(0, |sum, piece| sum.saturating_add(piece.len))
-}
-
-/// The content's record, and its extents in order, as the chain of appends gives them.
+/// The content's record, and its extents in order, as the chain of appends and joins gives them.
 pub(super) async fn chain(
     reader: &Reader,
     reference: Reference,
+) -> Checked<(ContentRecord, Vec<Piece>)> {
+    chain_of(reader, reference, false).await
+}
+
+/// A part is never a join itself, so even damaged ones end.
+async fn chain_of(
+    reader: &Reader,
+    reference: Reference,
+    is_part: bool,
 ) -> Checked<(ContentRecord, Vec<Piece>)> {
     let top = record(reader, reference).await?;
     let (mut id, mut current, mut extents) = (reference.content, top.clone(), Vec::new());
@@ -219,17 +224,26 @@ pub(super) async fn chain(
             None => None,
         };
         let before = base.as_ref().map(|(_, record)| record.folded()).unwrap_or_default();
+        let wrong = || flaw(Kind::CorruptContent, format!("record {id} lists wrong pieces"));
+        let is_own = |own: &Piece| match current.parts.is_empty() {
+            true => *own == Piece::extent(id, own.len, own.chunk_bytes) && own.chunk_bytes > 0,
+            false => *own == Piece::join(id, &current.parts) && !is_part,
+        };
         match current.pieces.split_last() {
             // Each base is shorter, so even a damaged chain ends.
             Some((own, rest))
-                if rest == before
-                    && *own == Piece::extent(id, own.len, own.chunk_bytes)
-                    && own.chunk_bytes > 0
-                    && length(rest) < length(&current.pieces) =>
+                if rest == before && is_own(own) && length(rest) < length(&current.pieces) =>
             {
-                extents.push(*own);
+                extents.extend(current.own_extent());
             }
-            _ => return flaw(Kind::CorruptContent, format!("record {id} lists wrong pieces")),
+            _ => return wrong(),
+        }
+        for part in current.parts.iter().rev() {
+            let (record, inner) = Box::pin(chain_of(reader, part.reference, true)).await?;
+            if record.pieces != part.pieces {
+                return wrong();
+            }
+            extents.extend(inner.into_iter().rev());
         }
         match base {
             Some(base) => (id, current) = base,

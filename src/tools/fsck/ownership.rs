@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Result,
-    format::{Dentry, FollowUp, Header, History, Resource, decode},
+    format::{ContentRecord, Dentry, FollowUp, Header, History, Resource, decode},
     store::Section,
     tools::common::Reader,
 };
@@ -285,10 +285,10 @@ struct Owner {
 }
 
 async fn owners_in(reader: &Reader, at: &SeenAt) -> Result<Vec<Owner>> {
-    let base = header_of(reader, at.partition).await?.and_then(|header| header.record?.base);
-    let base =
-        base.map(|base| Owner { at: at.clone(), past: None, resource: Resource::Content(base) });
-    let mut owners = Vec::from_iter(base);
+    let mut record = header_of(reader, at.partition).await?.and_then(|header| header.record);
+    let held = record.iter_mut().flat_map(ContentRecord::held).map(|it| Resource::Content(*it));
+    let mut owners: Vec<_> =
+        held.map(|resource| Owner { at: at.clone(), past: None, resource }).collect();
     for section in [Section::Entries, Section::History] {
         let mut rows = reader.rows(at.partition, section);
         while let Some((name, row)) = rows.try_next().await? {

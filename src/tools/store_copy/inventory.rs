@@ -50,7 +50,7 @@ impl SourcePartition {
     /// A record's own extent, unless it is dead and may be erased already.
     pub fn extent(&self) -> Option<Piece> {
         let alive = self.header.record.as_ref().filter(|record| record.holders > 0);
-        alive?.pieces.last().copied()
+        alive?.own_extent()
     }
 
     pub fn weight(&self) -> u64 {
@@ -67,7 +67,8 @@ impl Inventory {
         self.weight += original.weight();
         self.links += header.rows(Section::Shares);
         // No other partition with a fixed id is a folder.
-        if (*id == ROOT || id.as_u128() > u16::MAX.into()) && !header.is_purging() {
+        let is_folder = *id == ROOT || id.as_u128() > u16::MAX.into();
+        if is_folder && !header.is_purging() && !header.directory.holds_parts() {
             self.files += header.directory.files;
             self.directories += header.directory.directories;
             self.versions += header.rows(Section::Past);

@@ -130,8 +130,11 @@ impl<'a> PartitionCopy<'a> {
         header.directory.inline_bytes = counted.directory.inline_bytes;
         header.namespace.origin = (original.id == NAMESPACE).then_some(copier.target.unfinished);
         header.namespace.retired = None;
-        for piece in header.record.iter_mut().flat_map(|record| &mut record.pieces) {
-            piece.chunk_bytes /= parts(piece.chunk_bytes, target);
+        if let Some(record) = &mut header.record {
+            let joined = record.parts.iter_mut().flat_map(|part| &mut part.pieces);
+            for piece in record.pieces.iter_mut().chain(joined) {
+                piece.chunk_bytes /= parts(piece.chunk_bytes, target);
+            }
         }
         let translator = Translator {
             partition: original.id,

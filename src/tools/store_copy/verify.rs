@@ -43,7 +43,7 @@ impl Copier {
         if !is_obsolete {
             return Ok(if checkpoint.next.is_none() { checkpoint.of } else { 0 });
         }
-        if let Some(extent) = header.record.and_then(|mut record| record.pieces.pop()) {
+        if let Some(extent) = header.record.and_then(|record| record.own_extent()) {
             store.erase_extent(id, extent.chunks()).await?;
         }
         store.erase(id).await.map(|()| 0)

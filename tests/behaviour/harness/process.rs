@@ -81,6 +81,10 @@ impl Process {
         self.logged("serving WebHDFS").await["address"].as_str().unwrap().parse().unwrap()
     }
 
+    pub async fn s3_address(&self) -> SocketAddr {
+        self.logged("serving S3").await["address"].as_str().unwrap().parse().unwrap()
+    }
+
     /// Waits until the server has opened its store.
     pub async fn ready(&self) -> SocketAddr {
         let opened = || async {

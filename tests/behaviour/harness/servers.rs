@@ -51,6 +51,7 @@ impl Servers {
         let serve = |_| {
             let mut command = cassdav(&[], &["serve", "--store", &store.url]);
             command.args(&self.flags).env("CASSDAV_WEBHDFS_LISTEN", "127.0.0.1:0");
+            command.env("CASSDAV_S3_LISTEN", "127.0.0.1:0");
             Process::spawn(command)
         };
         let replicas = if store.backend == Backend::Cassandra { 2 } else { 1 };
@@ -58,6 +59,7 @@ impl Servers {
         self.site.addresses = join_all(self.processes.iter().map(Process::ready)).await;
         let webhdfs = self.processes.iter().map(Process::webhdfs_address);
         self.site.webhdfs_addresses = join_all(webhdfs).await;
+        self.site.s3_addresses = join_all(self.processes.iter().map(Process::s3_address)).await;
     }
 }
 

@@ -255,6 +255,7 @@ fn line_of(path: Path, entry: PastEntry) -> BackupLine {
         size,
         sha256,
         has_legacy_checksums,
+        object_checksums: content.object,
         directory,
         inode,
     }))

@@ -1,6 +1,9 @@
 //! Filling a new store from a backup. Each step may be repeated, so a run can be interrupted.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use uuid::Uuid;
 
@@ -15,8 +18,8 @@ use crate::{
         txn::claims::{self, ClaimGuard},
     },
     format::{
-        ACCOUNTS, BackupFile, BackupLine, Disposal, Inode, NAMESPACE, ROOT, Resource, StoredRules,
-        seconds, shard,
+        ACCOUNTS, BackupFile, BackupLine, Content, Disposal, Inode, NAMESPACE, ROOT, Resource,
+        StoredRules, seconds, shard,
     },
     store::Section,
 };
@@ -61,6 +64,8 @@ impl Restorer {
         options.conditions.if_none_match = Some(Tags::Any);
         options.expected.size = Some(file.size);
         options.expected.digests = vec![Digest::Sha256(file.sha256)];
+        options.expected.object_checksums =
+            file.object_checksums.clone().map(|it| Arc::new(OnceLock::from(*it)));
         self.note_date(&file.inode).await?;
         match create::create_as(
             &self.0,
@@ -79,6 +84,7 @@ impl Restorer {
     /// Gives a file the content of one that is restored already. `false` if that is not shareable.
     pub async fn share_content(&self, file: &BackupFile, twin: &Path) -> Result<bool> {
         let content = self.0.resolver.lookup_existing(twin).await?.1.content;
+        let content = content.map(|it| Content { object: file.object_checksums.clone(), ..it });
         let inode = Inode { content, ..file.inode.clone() };
         let has_checksums = inode
             .content

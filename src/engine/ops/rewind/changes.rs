@@ -168,7 +168,8 @@ impl<'a> Changes<'a> {
         if self.dry_run {
             return Ok((None, Outcome::Restored));
         }
-        let options = MkdirOptions { conditions: self.conditions(None), parents: false };
+        let options =
+            MkdirOptions { conditions: self.conditions(None), parents: false, ..<_>::default() };
         match mkdir::mkdir(self.ops, path, options).await {
             Ok(made) => {
                 Ok((Some(made.id), self.relabel(path, then).await?.unwrap_or(Outcome::Restored)))

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     ByteStream, Conditions, Digest, Error, ErrorKind, Result,
-    api::{PartOptions, Upload, time::from_unix_millis},
+    api::{PartOptions, Upload, UploadKind, time::from_unix_millis},
     engine::{
         commit::Abort,
         content::{Hashers, Incoming, resume_sha256},
@@ -30,6 +30,10 @@ pub(crate) async fn extend(
 ) -> Result<Upload> {
     let at = location_of(id);
     let mut upload = StagedUpload::read(ops, &at).await?;
+    if !matches!(upload.state.kind, UploadKind::Sequential | UploadKind::Partial) {
+        let message = "this upload is made of others, and takes no bytes itself";
+        return Err(Error::new(ErrorKind::Forbidden, message));
+    }
     require_offset(&upload, offset)?;
     require_no_new_condition(&upload.state, &conditions)?;
     let end = offset.saturating_add(expected.size.unwrap_or(0));

@@ -1,44 +1,26 @@
-//! Publishing a whole upload: a transaction that the file's directory decides, as in a move.
-//! So the file appears in the very commit that makes the upload count as published, and only once.
+//! Making the file of an upload whose bytes are all there.
 
-use std::sync::Arc;
-
-use bytes::Bytes;
-use futures_util::TryStreamExt;
+use futures_util::{TryStreamExt, future::join_all};
 use uuid::Uuid;
 
 use super::{
-    describe, discard,
-    staged::{self, StagedUpload, location_of},
+    describe, discard, end, partials,
+    publish::{join_and_publish, new_file, publish, require_whole},
+    staged::{StagedUpload, location_of},
 };
 use crate::{
     Conditions, Digest, Error, ErrorKind, Result,
-    api::{Upload, time::from_unix_millis},
+    api::{Upload, UploadKind},
     engine::{
-        commit::Abort,
-        content::{Hashers, empty_content, resume_sha256},
-        ops::{
-            Ops,
-            create::{self, NewFile},
-        },
-        tree::{Location, dentries, edit},
-        txn::{Decided, decide, txn_on},
+        content::{Hashers, resume_sha256},
+        ops::{Ops, create},
+        tree::Location,
     },
-    format::{ClaimRef, Disposal, Intent, StoredUpload},
 };
 
 /// Of `acting`, only who acts counts.
 pub(crate) async fn finish(ops: &Ops, id: Uuid, acting: Conditions) -> Result<Upload> {
-    let source = &location_of(id);
-    let outcome = ops.retry_on_conflict(|| async {
-        let upload = StagedUpload::read(ops, source).await?;
-        if upload.state.published {
-            return Ok(upload);
-        }
-        verify_digests(ops, source, &upload).await?;
-        publish(ops, source, Arc::new(new_file(upload.state, acting.clone()))).await
-    });
-    match outcome.await {
+    match make_file(ops, &location_of(id), acting).await {
         Ok(upload) => Ok(upload.describe()),
         // No further try could pass.
         Err(error) if error.kind() == ErrorKind::DigestMismatch => discard(ops, id, error).await,
@@ -47,6 +29,32 @@ pub(crate) async fn finish(ops: &Ops, id: Uuid, acting: Conditions) -> Result<Up
             Some(describe(ops, id).await?).filter(|upload| upload.published).ok_or(error)
         }
         Err(error) => Err(error),
+    }
+}
+
+async fn make_file(ops: &Ops, source: &Location, acting: Conditions) -> Result<StagedUpload> {
+    let upload = StagedUpload::read(ops, source).await?;
+    let (state, file) = (&upload.state, new_file(&upload.state, acting));
+    match &state.kind {
+        _ if state.published => Ok(upload),
+        UploadKind::Sequential => {
+            verify_digests(ops, source, &upload).await?;
+            let published = file.retry(ops, || async {
+                publish(ops, source, &file, create::prepare(ops, &file).await?, None).await
+            });
+            Ok(published.await?.0)
+        }
+        UploadKind::Final(ids) => {
+            let sources = || partials::sources(ops, ids, &state.maker);
+            let joined = join_and_publish(ops, source, &file, sources, &state.digests, None);
+            let (published, _) = Box::pin(joined).await?;
+            // Any that is left expires.
+            join_all(ids.iter().map(|&id| end(ops, id))).await;
+            Ok(published)
+        }
+        UploadKind::Partial | UploadKind::Multipart => {
+            Err(Error::invalid("this upload does not make a file by itself"))
+        }
     }
 }
 
@@ -71,78 +79,4 @@ async fn verify_digests(ops: &Ops, source: &Location, upload: &StagedUpload) -> 
         None => {}
     }
     hashers.verify()
-}
-
-async fn publish(ops: &Ops, source: &Location, file: Arc<NewFile>) -> Result<StagedUpload, Abort> {
-    let (at, checks) = create::prepare(ops, &file).await?;
-    let (meter, retention) = (ops.meter(&at), ops.retention_at(&at, &file.conditions));
-    let metered = &meter;
-    let steps = |claim_ref: ClaimRef| async move {
-        let (whole, published) = freeze(ops, source, claim_ref).await?;
-        let content = whole.inode.content.ok_or_else(Upload::missing)?;
-        let decision = metered.edit([claim_ref.key()], move |draft, at| {
-            let state = decide(draft, claim_ref)?;
-            file.put(draft, at, &checks, &content, &Bytes::new(), &retention)?;
-            Ok(state)
-        });
-        Ok(Decided(published, decision.await?))
-    };
-    let published = ops.transactions.run(&at.dir, txn_on(&[source]), steps).await?;
-    meter.finish().await;
-    Ok(published)
-}
-
-/// Writes the upload's intent, and returns it as it is and as it will be.
-async fn freeze(
-    ops: &Ops,
-    source: &Location,
-    claim_ref: ClaimRef,
-) -> Result<(StagedUpload, StagedUpload), Abort> {
-    edit::dentry(&ops.committer, source, move |draft, source| {
-        let whole = staged::get(draft, source)?;
-        if whole.state.published {
-            return Err(Abort::Outdated);
-        }
-        require_whole(&whole)?;
-        let mut published = whole.clone();
-        (published.inode.content, published.state.published) = (Some(empty_content()), true);
-        let then = Some(published.clone().into_inode());
-        let intent = Intent {
-            claim_ref,
-            then,
-            copied: false,
-            disposal: Disposal::Leaves,
-            events: Vec::new(),
-        };
-        dentries::put_intent(draft, source.name(), Some(whole.clone().into_inode()), intent);
-        Ok((whole, published))
-    })
-    .await
-}
-
-fn require_whole(upload: &StagedUpload) -> Result<()> {
-    if upload.state.length != Some(upload.offset()) {
-        // The caller saw a last part that is not acknowledged yet.
-        return Err(Error::unavailable("the upload is not whole yet; try again"));
-    }
-    Ok(())
-}
-
-/// What was asked for at the start, by someone with the rights that they have now.
-fn new_file(state: StoredUpload, acting: Conditions) -> NewFile {
-    let conditions = Conditions {
-        if_match: state.if_match,
-        if_none_match: state.if_none_match,
-        if_unmodified_since: state.if_unmodified_since.map(from_unix_millis),
-        lists: state.lists,
-        ..acting
-    };
-    NewFile {
-        path: state.path,
-        parents: state.parents,
-        conditions: Arc::new(conditions),
-        content_type: state.content_type,
-        modified: state.modified,
-        template: None,
-    }
 }

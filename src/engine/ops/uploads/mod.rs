@@ -1,14 +1,23 @@
 //! Resumable uploads. Parts are appended to a hidden file, which in the end moves to its path.
+//! Those that come in any order are hidden files of their own, which in the end are joined.
 
 mod extend;
 mod finish;
+mod multipart;
+mod partials;
+mod publish;
 mod segments;
 mod staged;
 
 use uuid::Uuid;
 
 use self::staged::{StagedUpload, location_of};
-pub(crate) use self::{extend::extend, finish::finish, staged::expire};
+pub(crate) use self::{
+    extend::extend,
+    finish::finish,
+    multipart::{complete, list_multipart, parts, put_part},
+    staged::expire,
+};
 use super::{
     Ops,
     create::{self, NewFile},
@@ -17,7 +26,7 @@ use super::{
 use crate::{
     Error, ErrorKind, Path, Result,
     api::{
-        Upload, UploadOptions,
+        Upload, UploadKind, UploadOptions,
         limits::{MAX_UNFINISHED_UPLOADS, MAX_UPLOAD_RECORD_BYTES},
     },
     engine::{
@@ -34,9 +43,13 @@ const MAX_PER_DIRECTORY: u64 = MAX_UNFINISHED_UPLOADS / UPLOAD_DIRECTORIES as u6
 pub(crate) async fn begin(
     ops: &Ops,
     path: &Path,
-    UploadOptions { file: options, note }: UploadOptions,
+    UploadOptions { file: options, kind, note }: UploadOptions,
 ) -> Result<Upload> {
-    let (length, digests) = (options.expected.size, options.expected.digests.clone());
+    let (mut length, digests) = (options.expected.size, options.expected.digests.clone());
+    if let UploadKind::Final(ids) = &kind {
+        let sources = partials::sources(ops, ids, &options.conditions.user).await?;
+        length = Some(sources.iter().map(|it| it.content.size).fold(0, u64::saturating_add));
+    }
     ops.contents.size_limit(0).check(length.unwrap_or(0))?;
     let file = NewFile::new(path, options)?;
     let conditions = &file.conditions;
@@ -56,6 +69,8 @@ pub(crate) async fn begin(
         if_unmodified_since: inodes::stated_time(conditions.if_unmodified_since)?,
         lists: conditions.lists.clone(),
         digests,
+        kind,
+        attributes: file.attributes.clone(),
     };
     if encode(&state).len() > MAX_UPLOAD_RECORD_BYTES {
         let limit = format!(
@@ -63,14 +78,17 @@ pub(crate) async fn begin(
         );
         return Err(Error::new(ErrorKind::TooLarge, limit));
     }
-    ops.retry_on_conflict(|| create::precheck(ops, &file)).await?;
+    if state.kind != UploadKind::Partial {
+        file.retry(ops, || create::precheck(ops, &file)).await?;
+    }
     Room::require(ops, path, Usage::of_file(length.unwrap_or(0))).await?;
 
     let (first, span) = (ops.committer.env.id().as_u128(), ops.upload_expiry);
     for step in 0..UPLOAD_DIRECTORIES {
         let id = Uuid::from_u128(first ^ step);
         let at = location_of(id);
-        let inode = inodes::new(&*ops.committer.env, &at.path, Some(empty_content()), conditions);
+        let content = (state.kind != UploadKind::Multipart).then(empty_content);
+        let inode = inodes::new(&*ops.committer.env, &at.path, content, conditions);
         let upload = StagedUpload { inode: Inode { id, ..inode }, state: state.clone() };
         let begun = ops.retry_on_conflict(|| {
             let upload = upload.clone();

@@ -4,7 +4,7 @@ use uuid::Uuid;
 
 use crate::{
     Error, ErrorKind, Path, Result,
-    api::Upload,
+    api::{Upload, time::from_unix_millis},
     engine::{
         commit::{Abort, Draft},
         ops::Ops,
@@ -35,7 +35,7 @@ impl StagedUpload {
     }
 
     /// An upload that has expired is gone, whether or not a sweeper has come.
-    fn unexpired(inode: Option<Inode>, now: Millis) -> Result<Self> {
+    pub fn unexpired(inode: Option<Inode>, now: Millis) -> Result<Self> {
         let mut inode = inode.ok_or_else(Upload::missing)?;
         let state = inode.upload.take().filter(|state| state.expires > now);
         Ok(Self { state: *state.ok_or_else(Upload::missing)?, inode })
@@ -59,8 +59,9 @@ impl StagedUpload {
 
     pub fn describe(self) -> Upload {
         let (id, offset) = (self.inode.id, self.offset());
-        let StoredUpload { path, maker, length, published, expires, note, .. } = self.state;
-        Upload { id, path, maker, offset, length, published, expires: system_time(expires), note }
+        let StoredUpload { kind, path, maker, length, published, expires, note, .. } = self.state;
+        let (created, expires) = (from_unix_millis(self.inode.created), system_time(expires));
+        Upload { id, kind, path, created, maker, offset, length, published, expires, note }
     }
 }
 

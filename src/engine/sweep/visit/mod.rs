@@ -20,7 +20,7 @@ use crate::{
     Error, Result,
     engine::{
         commit::{Committer, unless_missing},
-        ops::{backups, uploads},
+        ops::{backups, prune, uploads},
         tree::history,
         txn::claims::{self, MIN_SILENCE},
     },
@@ -105,7 +105,19 @@ impl Visit<'_> {
         if header.rows(Section::Expiry) > 0 {
             self.expire_history().await?;
         }
-        self.push().await
+        self.push().await?;
+        let pruned = self.step(Box::pin(self.prune_if_unused(header))).await;
+        report_damage(self.directory, pruned).map(drop)
+    }
+
+    async fn prune_if_unused(&self, before: Header) -> Result<()> {
+        if before.rows(Section::Entries) > 0 {
+            return Ok(());
+        }
+        match self.committer.reader.header(self.directory).await? {
+            Some(header) => prune::if_unused(&self.pass.sweeper.ops, self.directory, &header).await,
+            None => Ok(()),
+        }
     }
 
     /// The job stays until this is done, which is what makes totals exact after any crash.

@@ -12,8 +12,8 @@ use crate::{
     engine::commit::{Abort, Draft},
     env::Millis,
     format::{
-        FollowUp, Gap, History, Inode, LivesOn, NAMESPACE, PreviousName, Resource, Retention,
-        VersionRef, decode, expiry_key,
+        DeleteMarker, FollowUp, Gap, History, Inode, LivesOn, NAMESPACE, PreviousName, Resource,
+        Retention, VersionRef, decode, expiry_key,
     },
     store::{Row, Section},
 };
@@ -55,7 +55,9 @@ pub(super) fn add(
     let resource = if is_borrowed { Resource::Nothing } else { inode.resource() };
     let lacks_content = inode.size() > 0 && resource == Resource::Nothing;
     // Clients write an empty file first and fill it next; nobody looks for that one in the trash.
-    let was_never_filled = !deleted && resource == Resource::Nothing;
+    // S3's clients have been given the id of its version.
+    let is_object = inode.content.as_ref().is_some_and(|content| content.object.is_some());
+    let was_never_filled = !deleted && resource == Resource::Nothing && !is_object;
     let lives_on = lives_on.or(was_never_filled.then_some(LivesOn::Amended));
     // Deleting a folder must not cut short what its own rule keeps.
     let span = retention.span.max(inode.rules().keep.unwrap_or(0));
@@ -91,6 +93,7 @@ pub(super) fn add(
         previous: inode.previous.clone(),
         lives_on,
         is_brief: retention.is_brief || span == 0,
+        marker: DeleteMarker::Own,
     };
     draft.header.directory.rollup.count_version(version.bytes, u64::saturating_add);
     inode.locks.clear();
@@ -166,6 +169,20 @@ pub(crate) fn mark_restored(draft: &mut Draft, name: &str, id: Uuid) -> Result<(
         version.resource = Resource::Nothing;
     }
     put(draft, name, history, false);
+    Ok(())
+}
+
+pub(crate) fn set_marker(
+    draft: &mut Draft,
+    name: &str,
+    id: Uuid,
+    marker: DeleteMarker,
+) -> Result<(), Abort> {
+    let mut history = get(draft, name)?;
+    if let Some(version) = history.versions.iter_mut().find(|it| it.id == id) {
+        version.marker = marker;
+        draft.put(Section::History.key(name), &history);
+    }
     Ok(())
 }
 

@@ -56,7 +56,7 @@ pub(super) async fn run(
     let (budget, answer) = match budget {
         Err(problem) => (None, Err(problem)),
         Ok(budget) => {
-            let answer = match origins.intercept(&request) {
+            let answer = match origins.intercept(&request, connection.protocol.judges_origins) {
                 Some(answer) => answer,
                 None => answer(&connection, &budget, request).await,
             };

@@ -37,6 +37,8 @@ pub(crate) struct Protocol {
     pub route: Box<dyn Fn(Request) -> RouteFuture<Infallible> + Send + Sync>,
     /// Words the refusal of a request that does not get as far as the router.
     pub render_problem: fn(Problem) -> Response,
+    /// The router itself refuses other hosts and origins, where it must.
+    pub judges_origins: bool,
 }
 
 /// The settings with which one or more ports are served. They share its limits.

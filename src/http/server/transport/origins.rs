@@ -29,19 +29,34 @@ impl Origins {
     }
 
     /// The answer to a request that is to go no further: a refusal, or the reply to a preflight.
-    pub(super) fn intercept<B>(&self, request: &Request<B>) -> Option<HttpResult> {
+    pub(super) fn intercept<B>(
+        &self,
+        request: &Request<B>,
+        is_judged_later: bool,
+    ) -> Option<HttpResult> {
+        let refusal = (!is_judged_later)
+            .then(|| self.refuse_host(request).or_else(|| self.refuse_origin(request)));
+        refusal
+            .flatten()
+            .map(Err)
+            .or_else(|| self.listed(request).and_then(|_| preflight(request)).map(Ok))
+    }
+
+    pub(crate) fn refuse_host<B>(&self, request: &Request<B>) -> Option<Problem> {
         let hosts = self.hosts.as_ref().filter(|(_, access)| !access.has_users());
         if hosts.zip(host(request)).is_some_and(|((own, _), host)| !is_own(host, own)) {
             let detail = "a server without users answers only to localhost; \
                           start it with --allow-host and this Host's name, or with --users";
-            return Some(Err(Problem::new(StatusCode::FORBIDDEN, detail)));
+            return Some(Problem::new(StatusCode::FORBIDDEN, detail));
         }
-        if self.listed(request).is_some() {
-            return preflight(request).map(Ok);
-        }
+        None
+    }
+
+    pub(crate) fn refuse_origin<B>(&self, request: &Request<B>) -> Option<Problem> {
         let reads = request.method().is_safe() || request.method() == "PROPFIND";
-        let detail = (!reads).then(|| cross_origin_reason(request))??;
-        Some(Err(Problem::new(StatusCode::FORBIDDEN, detail)))
+        let detail =
+            (!reads && self.listed(request).is_none()).then(|| cross_origin_reason(request))??;
+        Some(Problem::new(StatusCode::FORBIDDEN, detail))
     }
 
     /// Lets a listed origin's page see a response.

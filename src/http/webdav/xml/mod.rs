@@ -14,11 +14,11 @@ use axum::{
 pub(super) use self::{
     fragment::fragment,
     read::{
-        MAX_BODY_BYTES, check_property_count, children, dav_child, is_dav, name_of, parse,
-        parse_any, receive, text_of,
+        MAX_BODY_BYTES, check_property_count, dav_child, is_dav, name_of, parse, parse_any, receive,
     },
 };
-use crate::api::PropertyName;
+pub(super) use crate::http::common::xml::{children, push_text, text_of};
+use crate::{api::PropertyName, http::common::xml::push_attribute};
 
 pub(super) const DAV: &str = "DAV:";
 
@@ -30,40 +30,6 @@ pub(super) fn start(root: &str) -> String {
 pub(super) fn respond(status: StatusCode, document: impl Into<Body>) -> Response {
     let content_type = HeaderValue::from_static("application/xml; charset=utf-8");
     (status, [(header::CONTENT_TYPE, content_type)], document.into()).into_response()
-}
-
-/// Appends character data. What XML cannot hold becomes U+FFFD.
-pub(super) fn push_text(out: &mut String, text: &str) {
-    push_escaped(out, text, false);
-}
-
-/// Appends ` name="value"`.
-fn push_attribute(out: &mut String, name: &str, value: &str) {
-    out.extend([" ", name, "=\""]);
-    push_escaped(out, value, true);
-    out.push('"');
-}
-
-fn push_escaped(out: &mut String, text: &str, in_attribute: bool) {
-    let mut written = 0;
-    for (at, character) in text.char_indices() {
-        let escaped = match character {
-            '<' => "&lt;",
-            '>' => "&gt;",
-            '&' => "&amp;",
-            // A parser would normalise these away.
-            '\r' => "&#13;",
-            '\n' if in_attribute => "&#10;",
-            '\t' if in_attribute => "&#9;",
-            '"' if in_attribute => "&quot;",
-            '\n' | '\t' => continue,
-            ..' ' | '\u{fffe}' | '\u{ffff}' => "\u{fffd}",
-            _ => continue,
-        };
-        out.extend([&text[written..at], escaped]);
-        written = at + character.len_utf8();
-    }
-    out.push_str(&text[written..]);
 }
 
 /// The empty element that names a property, for a document that binds `D` and no default namespace.

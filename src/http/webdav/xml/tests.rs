@@ -1,10 +1,9 @@
 use proptest::prelude::*;
 use roxmltree::{Document, NS_XML_URI, Node};
 
-use super::{
-    read::{MAX_NESTING, decode},
-    *,
-};
+use super::*;
+
+use crate::http::common::xml::{MAX_NESTING, decode};
 
 fn in_prop(attributes: &str, content: &str) -> String {
     format!("<D:prop xmlns:D='DAV:' {attributes}>{content}</D:prop>")

@@ -164,7 +164,7 @@ impl Clients {
                 Written { entry, created: false }
             }
             Call::Mkdir => {
-                let options = crate::MkdirOptions { conditions, parents: false };
+                let options = crate::MkdirOptions { conditions, parents: false, ..<_>::default() };
                 Written { entry: fs.mkdir(path, options).await?, created: true }
             }
             Call::Rename { to, overwrite } => fs.rename(path, &to, transfer(overwrite)).await?,

@@ -64,13 +64,13 @@ pub(super) enum Role {
     OwnsDirectory,
     /// An inode owns this reference.
     Owns,
-    /// A live record builds on this reference, and owns it unless the append is unfinished.
+    /// A live record builds on this reference, and owns it unless the append or the join is unfinished.
     Extends,
     /// It owns this until a sweeper releases it.
     Releases,
     /// It owns this or not, as unfinished work turns out.
     MayOwn,
-    /// It has the claim of the upload of this extent.
+    /// It has the claim of the upload of this extent, or of this join.
     ClaimsExtent,
     /// Work here will come to this partition, or another reference to this content is held.
     Mentions,

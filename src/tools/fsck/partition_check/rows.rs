@@ -174,13 +174,16 @@ impl PartitionCheck {
 
     fn claim(&mut self, row: &str, value: &[u8]) -> Result<()> {
         let id = id(row)?;
-        match decode::<Claim>(value)?.purpose {
-            Purpose::Extent { .. } => self.facts.push((id, Role::ClaimsExtent)),
-            Purpose::References(references) => references
+        let purpose = decode::<Claim>(value)?.purpose;
+        if matches!(purpose, Purpose::Extent { .. } | Purpose::Join(_)) {
+            self.facts.push((id, Role::ClaimsExtent));
+        }
+        match purpose {
+            Purpose::References(references) | Purpose::Join(references) => references
                 .into_iter()
                 .for_each(|reference| self.add_fact(Resource::Content(reference), Role::MayOwn)),
             Purpose::Tree => self.add_fact(Resource::Directory(id), Role::MayOwn),
-            Purpose::Txn(_) => {}
+            Purpose::Extent { .. } | Purpose::Txn(_) => {}
         }
         Ok(())
     }

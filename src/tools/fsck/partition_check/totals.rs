@@ -166,17 +166,17 @@ impl PartitionCheck {
     fn add_own_facts(&mut self) {
         let id = self.location.partition;
         self.facts.extend(self.header.visit.map(|visit| (visit.job, Role::AwaitsJob)));
-        if let Some(record) = self.header.record.take() {
+        if let Some(mut record) = self.header.record.take() {
             let alive = record.holders > 0 || record.first_held || self.references > 0;
-            self.own_chunks = record.pieces.last().map(|own| own.chunks());
+            self.own_chunks = record.own_extent().map(|own| own.chunks());
             self.facts.push((id, if alive { Role::Record } else { Role::HalfErased }));
             self.facts.extend(record.first_held.then_some((id, Role::Reference)));
             let role = if alive { Role::Extends } else { Role::MayOwn };
-            record.base.into_iter().for_each(|base| self.add_fact(Resource::Content(base), role));
+            record.held().for_each(|held| self.add_fact(Resource::Content(*held), role));
         } else if self.header_is_damaged {
             self.facts.push((id, Role::Record));
         } else if is_upload_directory(id) {
-            self.counts.uploads = self.totals.files;
+            self.counts.uploads = self.totals.files + self.totals.directories;
         } else if id == NAMESPACE {
             self.reports.is_moving = self.header.rows(Section::Claims) > 0;
         } else if !self.header.is_purging() && id != ACCOUNTS {
@@ -184,7 +184,8 @@ impl PartitionCheck {
             self.reports.own = Some(ReportMark::of(&self.header.report()));
             self.reports.backref = self.header.directory.backref.as_ref().map(|it| it.parent);
             self.reports.due.extend(self.header.visit.map(|_| id));
-            self.counts.files = self.totals.files;
+            self.counts.files =
+                if self.header.directory.holds_parts() { 0 } else { self.totals.files };
             self.counts.directories = self.totals.directories;
         }
     }

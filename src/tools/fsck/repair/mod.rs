@@ -235,7 +235,8 @@ impl Repairer<'_> {
     ) -> Result<bool> {
         let own = Reference { id: Uuid::new_v4(), ..shared };
         if let Some(record) = &mut edit.header.record {
-            record.base = Some(own);
+            let Some(held) = record.held().find(|held| **held == shared) else { return Ok(false) };
+            *held = own;
         } else {
             let inode =
                 edit.inode(name).filter(|inode| inode.resource() == Resource::Content(shared));

@@ -16,13 +16,13 @@ use crate::{
     Error, ErrorKind, Result,
     format::{
         Backref, Content, Header, Inline, Inode, Layout, Piece, ROOT, Reference, Stamp,
-        chunk_checksum, encode,
+        chunk_checksum, encode, length,
     },
     store::{Chunk, Key, Section},
     tools::{
         common::record_header,
         fsck::{
-            content::{chain, flaw_or_error, hash, length},
+            content::{chain, flaw_or_error, hash},
             finding::SeenAt,
         },
     },
@@ -61,7 +61,9 @@ impl Repairer<'_> {
             Err(failure) => Err(failure),
         };
         let layout = match record.pieces[..] {
-            [Piece { chunk_bytes, .. }] => Layout::Extent { reference, chunk_bytes },
+            [Piece { chunk_bytes, is_join: false, .. }] => {
+                Layout::Extent { reference, chunk_bytes }
+            }
             _ => Layout::Appended { reference },
         };
         let sha256 = flaw_or_error(sha256)?.map(Sha256::finalize).unwrap_or_default();
@@ -166,7 +168,7 @@ fn new_inode(name: &str) -> Inode {
 
 fn file(name: &str, size: u64, sha256: impl Into<[u8; 32]>, layout: Layout) -> Inode {
     Inode {
-        content: Some(Content { size, sha256: sha256.into(), legacy: None, layout }),
+        content: Some(Content::bare(size, sha256.into(), layout)),
         report: None,
         ..new_inode(name)
     }

@@ -20,6 +20,7 @@ use crate::{
 pub const ROOMY: Tuning = Tuning {
     chunk_bytes: 8,
     chunks_in_flight: 2,
+    pieces_per_join: 2,
     inline_bytes: 16,
     inline_bytes_per_directory: u64::MAX,
     removals_before_index: 256,

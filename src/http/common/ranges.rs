@@ -6,7 +6,7 @@ const MAX_RANGES: usize = 64;
 
 /// Which parts of a file to send, in the order asked; none for the whole file.
 /// An error is the reason for a 416.
-pub(super) fn select(header: &str, size: u64) -> Result<Vec<Range<u64>>, String> {
+pub(crate) fn select(header: &str, size: u64) -> Result<Vec<Range<u64>>, String> {
     let specs = match header.split_once('=') {
         // Clients that open every file with `bytes=0-` would fail on an empty one.
         Some((unit, specs)) if unit.eq_ignore_ascii_case("bytes") && size > 0 => specs,
@@ -34,7 +34,7 @@ pub(super) fn select(header: &str, size: u64) -> Result<Vec<Range<u64>>, String>
 }
 
 /// The range is empty if it lies past the end.
-fn parse(spec: &str, size: u64) -> Option<Range<u64>> {
+pub(crate) fn parse(spec: &str, size: u64) -> Option<Range<u64>> {
     match spec.split_once('-')? {
         ("", length) => Some(size.saturating_sub(number(length)?)..size),
         (first, "") => Some(number(first)?..size),
@@ -43,6 +43,10 @@ fn parse(spec: &str, size: u64) -> Option<Range<u64>> {
             (first <= last).then(|| first..last.saturating_add(1).min(size))
         }
     }
+}
+
+pub(crate) fn content_range(range: &Range<u64>, size: u64) -> String {
+    format!("bytes {}-{}/{size}", range.start, range.end - 1)
 }
 
 fn number(digits: &str) -> Option<u64> {

@@ -21,18 +21,19 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use multer::{Field, Multipart};
 use parking_lot::Mutex;
 
-use crate::{ByteStream, Error, ErrorKind, Result, http::common::byte_stream};
+use super::byte_stream;
+use crate::{ByteStream, Error, ErrorKind, Result};
 
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 
-pub(super) struct Form {
+pub(crate) struct Form {
     parser: Multipart<'static>,
     flow: Arc<FlowControl>,
     /// The part that was last given out. Its reader may stop early, and multer needs it back.
     open: Arc<Mutex<Option<Field<'static>>>>,
 }
 
-pub(super) struct Part {
+pub(crate) struct Part {
     pub field: String,
     pub file_name: Option<String>,
     pub headers: HeaderMap,

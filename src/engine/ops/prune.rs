@@ -1,0 +1,128 @@
+//! Deleting folders that no key needs any more, from the bottom up. Each goes only if it is empty,
+//! so a key that arrives meanwhile stays.
+
+use std::sync::Arc;
+
+use futures_util::TryStreamExt;
+use uuid::Uuid;
+
+use super::{
+    Ops,
+    delete::{OnlyIf, delete_folder},
+    list,
+};
+use crate::{
+    Conditions, Entry, ErrorKind, ListOptions, Path, Result, Rules,
+    api::{FolderRole, Name, Prune},
+    engine::tree::errors::not_empty,
+    format::{Disposal, Header, History, Inode, decode},
+    store::{Scan, Section},
+};
+
+/// A folder with more names in its history waits until those have expired.
+const MAX_HISTORIES: usize = 128;
+
+/// Of `acting`, only who acts counts.
+pub(crate) async fn prune(
+    ops: &Ops,
+    folder: &Path,
+    prune: Prune,
+    acting: &Conditions,
+) -> Result<()> {
+    let Conditions { user, actor, .. } = acting.clone();
+    let conditions = Arc::new(Conditions { user, actor, ..Conditions::default() });
+    let may_go = |entry: &Entry| match entry.role {
+        FolderRole::Implied => entry.directory,
+        FolderRole::Ordinary => entry.directory && prune == Prune::Unmarked,
+        FolderRole::Marked => false,
+    };
+    // The first pass only looks, so that a folder with a key in it loses nothing.
+    for deletes in [false, true] {
+        let options = ListOptions { recursive: true, size_hint: Some(16), ..<_>::default() };
+        let mut listing = list::list(ops, folder, options).await?;
+        let (mut entered, mut next) = (Vec::<(Path, Uuid)>::new(), Some(listing.folder));
+        loop {
+            let has_left = |(path, _): &mut (Path, Uuid)| {
+                next.as_ref().is_none_or(|entry| !entry.path.starts_with(path))
+            };
+            while let Some((path, id)) = entered.pop_if(has_left) {
+                if deletes {
+                    delete_empty(ops, &path, id, prune, &conditions).await?;
+                }
+            }
+            let Some(entry) = next else { break };
+            if !may_go(&entry) {
+                return Err(not_empty(folder));
+            }
+            entered.push((entry.path, entry.id));
+            next = listing.entries.try_next().await?;
+        }
+    }
+    Ok(())
+}
+
+/// The sweeper's part, for a directory that had this header.
+pub(crate) async fn if_unused(ops: &Ops, directory: Uuid, header: &Header) -> Result<()> {
+    let Some(backref) = header.directory.backref.as_ref() else { return Ok(()) };
+    if header.rows(Section::Entries) > 0 || !is_idle(header) {
+        return Ok(());
+    }
+    let name = Name::stored(&backref.name)?;
+    if !ops.resolver.inode(backref.parent, name.key()).await?.is_some_and(|it| is_unused(&it)) {
+        return Ok(());
+    }
+    let Some(dir) = ops.resolver.find(directory).await? else { return Ok(()) };
+    match delete_empty(ops, &dir.path, directory, Prune::Unused, &Arc::default()).await {
+        Err(error) if matches!(error.kind(), ErrorKind::NotEmpty | ErrorKind::Locked) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+async fn delete_empty(
+    ops: &Ops,
+    path: &Path,
+    id: Uuid,
+    prune: Prune,
+    conditions: &Arc<Conditions>,
+) -> Result<()> {
+    let only_if = match prune {
+        Prune::Unused if has_versions(ops, id).await? => return Err(not_empty(path)),
+        Prune::Unused => OnlyIf { header: is_idle, inode: is_unused },
+        Prune::Implied => OnlyIf { header: |_| true, inode: |it| it.role == FolderRole::Implied },
+        Prune::Unmarked => OnlyIf { header: |_| true, inode: |it| it.role != FolderRole::Marked },
+    };
+    ops.retry_on_conflict(|| async {
+        let found = ops.resolver.lookup(path).await?;
+        let Some((at, _)) = found.filter(|(_, it)| it.as_ref().is_some_and(|it| it.id == id))
+        else {
+            return Ok(());
+        };
+        let (meter, checks) = (ops.meter(&at), ops.preconditions(conditions, path).await?);
+        let disposal = Disposal::Deleted(ops.retention_at(&at, conditions));
+        Box::pin(delete_folder(ops, &meter, id, checks, disposal, Some(only_if))).await
+    })
+    .await
+}
+
+/// A claim may be that of an upload, which would fail without its folder.
+fn is_idle(header: &Header) -> bool {
+    header.rows(Section::Claims) == 0 && header.report().tree.history_bytes == 0
+}
+
+fn is_unused(folder: &Inode) -> bool {
+    folder.role == FolderRole::Implied
+        && folder.attributes.is_empty()
+        && folder.properties.is_empty()
+        && Rules::from(folder.rules()) == Rules::default()
+}
+
+/// Of files, empty ones too. Folders that were pruned before it do not keep it.
+async fn has_versions(ops: &Ops, directory: Uuid) -> Result<bool> {
+    let page =
+        ops.committer.store.scan(Scan::new(directory, Section::History, MAX_HISTORIES)).await?;
+    let is_of_folders = |history: History| {
+        history.versions.iter().all(|it| it.directory().is_some() || !it.is_in_trash())
+    };
+    Ok(page.more_after.is_some()
+        || !page.rows.iter().all(|(_, row)| decode(row).is_ok_and(is_of_folders)))
+}

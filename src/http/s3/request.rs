@@ -1,0 +1,135 @@
+//! A request as its handler gets it.
+
+use std::{str::FromStr, sync::Arc, time::Duration};
+
+use axum::{
+    http::{HeaderMap, HeaderValue, Method, request::Parts},
+    response::Response,
+};
+
+use super::{
+    errors::{invalid_argument, no_such_bucket},
+    key::{Key, bucket_path},
+    signature::ChunkSigner,
+};
+use crate::{
+    Conditions, Entry, ErrorKind, Patch, Path, Result,
+    api::Service,
+    auth::{Access, Caller},
+    http::common::{Problem, single_header},
+};
+
+pub(crate) struct S3Settings {
+    /// Below it, a host's name begins with a bucket's.
+    pub domain: Option<String>,
+    pub upload_expiry: Duration,
+}
+
+/// What a request names, and says of it.
+pub(crate) struct Head {
+    pub parts: Parts,
+    /// Empty in a request for the list of buckets.
+    pub bucket: String,
+    /// Empty in a request for a bucket.
+    pub key: String,
+    /// It came as a browser's form, whose fields have become its key and its headers.
+    pub(super) is_form: bool,
+    /// Its host names the bucket.
+    pub(super) is_virtual_hosted: bool,
+    /// Decoded.
+    pub(super) query: Vec<(String, String)>,
+}
+
+pub(crate) struct S3Request {
+    pub head: Head,
+    /// The file system as this caller sees it.
+    pub files: Arc<dyn Service>,
+    pub caller: Arc<Caller>,
+    pub access: Arc<Access>,
+    pub settings: Arc<S3Settings>,
+    pub is_signed: bool,
+    pub chunk_signer: Option<ChunkSigner>,
+}
+
+impl Head {
+    pub(super) fn header(&self, name: &str) -> Result<Option<&str>, Problem> {
+        single_header(&self.parts.headers, name)
+    }
+
+    pub(super) fn has_header(&self, name: &str) -> bool {
+        self.parts.headers.contains_key(name)
+    }
+
+    pub(super) fn option(&self, name: &str) -> Option<&str> {
+        self.query.iter().find(|(key, _)| key == name).map(|(_, value)| &**value)
+    }
+
+    pub(super) fn numeric_header<T: FromStr>(&self, name: &str) -> Result<Option<T>, Problem> {
+        number(name, self.header(name)?)
+    }
+
+    pub(super) fn numeric_option<T: FromStr>(&self, name: &str) -> Result<Option<T>, Problem> {
+        number(name, self.option(name))
+    }
+
+    pub(super) fn is_head(&self) -> bool {
+        self.parts.method == Method::HEAD
+    }
+
+    pub(super) fn bucket_path(&self) -> Result<Path, Problem> {
+        bucket_path(&self.bucket)
+    }
+
+    pub(super) fn key_for_writing(&self) -> Result<Key, Problem> {
+        Key::for_writing(&self.bucket, &self.key)
+    }
+}
+
+impl S3Request {
+    /// `None` if nothing is at `path`.
+    pub(super) async fn find(&self, path: &Path) -> Result<Option<Entry>> {
+        match self.files.stat(path).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            entry => entry.map(Some),
+        }
+    }
+
+    pub(super) async fn bucket(&self) -> Result<Entry, Problem> {
+        self.bucket_named(&self.head.bucket).await
+    }
+
+    pub(super) async fn bucket_named(&self, name: &str) -> Result<Entry, Problem> {
+        let found = self.find(&bucket_path(name)?).await?;
+        found.filter(|entry| entry.directory).ok_or_else(|| no_such_bucket(name))
+    }
+
+    /// Sets an attribute of this very entry, or with `None` removes it.
+    pub(super) async fn set_attribute(
+        &self,
+        entry: &Entry,
+        name: &str,
+        value: Option<String>,
+    ) -> Result<()> {
+        let (conditions, attributes) = (Conditions::on(entry), [(name.to_owned(), value)].into());
+        let patch = Patch { conditions, attributes, ..Patch::default() };
+        self.files.update(&entry.path, patch).await.map(drop)
+    }
+}
+
+fn number<T: FromStr>(name: &str, text: Option<&str>) -> Result<Option<T>, Problem> {
+    let unfit =
+        |text| invalid_argument(format!("{name} is {text:.40?}, not a number in its range"));
+    text.map(|text| text.parse().map_err(|_| unfit(text))).transpose()
+}
+
+/// Leaves out what no header can hold, and says whether it was set.
+pub(super) fn set_header(headers: &mut HeaderMap, name: &str, value: &str) -> bool {
+    let field = name.parse::<axum::http::HeaderName>().ok().zip(HeaderValue::try_from(value).ok());
+    field.map(|(name, value)| headers.insert(name, value)).is_some()
+}
+
+pub(super) fn no_content() -> Response {
+    let mut response = Response::default();
+    *response.status_mut() = axum::http::StatusCode::NO_CONTENT;
+    response
+}
