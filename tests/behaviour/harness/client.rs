@@ -23,6 +23,7 @@ pub struct Site {
     pub store: Store,
     pub addresses: Vec<SocketAddr>,
     pub(super) webhdfs_addresses: Vec<SocketAddr>,
+    pub(super) s3_addresses: Vec<SocketAddr>,
     folder: String,
     /// The value of `Authorization`, unless it is empty.
     pub(super) credentials: String,
@@ -36,11 +37,12 @@ impl Site {
     /// The top of the URL space.
     pub fn new(store: Store, addresses: Vec<SocketAddr>) -> Self {
         let client = Client::builder().no_proxy().redirect(Policy::none()).build().unwrap();
-        let (webhdfs_addresses, folder, credentials, cookie) = Default::default();
+        let (webhdfs_addresses, s3_addresses, folder, credentials, cookie) = Default::default();
         Self {
             store,
             addresses,
             webhdfs_addresses,
+            s3_addresses,
             folder,
             credentials,
             cookie,
@@ -63,7 +65,12 @@ impl Site {
     pub fn moved_to(&self, other: &Self) -> Self {
         let (addresses, webhdfs_addresses) =
             (other.addresses.clone(), other.webhdfs_addresses.clone());
-        Self { addresses, webhdfs_addresses, ..self.clone() }
+        Self {
+            addresses,
+            webhdfs_addresses,
+            s3_addresses: other.s3_addresses.clone(),
+            ..self.clone()
+        }
     }
 
     /// The same folder, with this value of `Cookie` in every request.
@@ -82,6 +89,11 @@ impl Site {
     pub fn webhdfs(&self) -> Self {
         let folder = format!("/webhdfs/v1{}", self.folder);
         Self { addresses: self.webhdfs_addresses.clone(), ..self.at(&folder) }
+    }
+
+    /// The same folder, on the servers' S3 ports. Its first name is the bucket.
+    pub fn s3(&self) -> Self {
+        Self { addresses: self.s3_addresses.clone(), ..self.clone() }
     }
 
     /// The absolute path of a URL.
