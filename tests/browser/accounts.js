@@ -32,6 +32,9 @@ journey("an administrator adds a person, who looks after their own account, and 
   const headers = { authorization: `Bearer ${await page.getByLabel("The token").inputValue()}` };
   const status = async (method, names) => (await server.call(method, names, { headers })).status;
   assert.deepEqual([await status("GET", "home/zoë/"), await status("MKCOL", "home/zoë/d")], [200, 403]);
+  const [{ id }] = (await (await fetch(`${server.url}-/me/tokens`, { headers })).json()).tokens;
+  assert.equal(await page.getByLabel("Access key ID").inputValue(), id.replaceAll("-", "").toUpperCase());
+  assert.match(await page.getByLabel("Secret access key").inputValue(), /^[\w-]{40}$/);
   await audit(page);
   await press(page, "Account", "link");
   await page.getByLabel("Old password").fill(PASSWORD);

@@ -6,7 +6,9 @@ use axum::{body::Body, http::StatusCode};
 use crate::{
     Path,
     api::{AppToken, GrantList, Lock, time::system_time},
-    auth::{GrantTable, GroupView, SessionView, UserView, grant_list, grant_table, name_in},
+    auth::{
+        AccessKey, GrantTable, GroupView, SessionView, UserView, grant_list, grant_table, name_in,
+    },
     env::Millis,
     http::{
         common::{FileRequest, HttpResult, Problem, own_origin, percent_encode},
@@ -61,6 +63,7 @@ struct MountPage<'a> {
     /// For clients that sign in only when they are challenged.
     private_url: String,
     token: Option<String>,
+    access_key: Option<AccessKey>,
 }
 
 pub(crate) async fn mount(req: FileRequest, _: Body) -> HttpResult {
@@ -71,19 +74,21 @@ pub(crate) async fn mount(req: FileRequest, _: Body) -> HttpResult {
 pub(super) fn mount_steps(
     req: &FileRequest,
     folder: Option<&Path>,
-    token: Option<String>,
+    secrets: Option<(String, AccessKey)>,
 ) -> HttpResult {
     let open = || {
         Problem::new(StatusCode::CONFLICT, "this server has no users, so mount it with no password")
     };
     let (origin, folder) =
         (own_origin(&req.parts), folder.or(req.caller.home()).cloned().unwrap_or_default());
+    let (token, access_key) = secrets.unzip();
     let page = MountPage {
         layout: Layout::of_own_route(req, "Mount"),
         user: req.caller.user().ok_or_else(open)?,
         url: format!("{origin}{}", req.base.href(&folder, true)),
         private_url: origin + &req.base.nested(&"private".parse()?, false).href(&folder, true),
         token,
+        access_key,
     };
     page.layout.respond(&page)
 }
