@@ -124,6 +124,13 @@ webhdfs:
   # Serves Hadoop's clients on port 9870 of the same Service.
   enabled: false
 
+s3:
+  # Serves S3's clients on port 9000 of the same Service.
+  enabled: false
+  # With s3.example, the host photos.s3.example names the bucket photos. The DNS records and the
+  # certificate for those hosts are yours to make. Without it, the bucket begins the path.
+  domain: ""
+
 # A route of the Gateway API, in place of an Ingress.
 httpRoute:
   enabled: false

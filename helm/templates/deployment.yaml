@@ -67,6 +67,12 @@ spec:
             {{- if .Values.webhdfs.enabled }}
             - --webhdfs-listen=0.0.0.0:9870
             {{- end }}
+            {{- if (.Values.s3).enabled }}
+            - --s3-listen=0.0.0.0:9000
+            {{- end }}
+            {{- with (.Values.s3).domain }}
+            - {{ print "--s3-domain=" . | quote }}
+            {{- end }}
             {{- if .Values.auth.usersSecret }}
             - --users=/etc/cassdav/users/users.toml
             {{- end }}
@@ -123,6 +129,9 @@ spec:
             - {name: files, containerPort: 8080}
             {{- if .Values.webhdfs.enabled }}
             - {name: webhdfs, containerPort: 9870}
+            {{- end }}
+            {{- if (.Values.s3).enabled }}
+            - {name: s3, containerPort: 9000}
             {{- end }}
             {{- if include "cassdav.metrics" . }}
             - {name: metrics, containerPort: 9090}

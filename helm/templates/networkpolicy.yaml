@@ -11,7 +11,7 @@ spec:
       {{- include "cassdav.serverLabels" $ | nindent 6 }}
   policyTypes: [Ingress{{ if .egress }}, Egress{{ end }}]
   ingress:
-    - ports: [{port: 8080}{{ if $.Values.webhdfs.enabled }}, {port: 9870}{{ end }}]
+    - ports: [{port: 8080}{{ if $.Values.webhdfs.enabled }}, {port: 9870}{{ end }}{{ if ($.Values.s3).enabled }}, {port: 9000}{{ end }}]
       from:
         {{- .from | default $namespace | toYaml | nindent 8 }}
         {{- /* For `helm test`, and for backups. */}}

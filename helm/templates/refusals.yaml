@@ -22,6 +22,9 @@
 {{- if and .Values.cassandra.tls.clientCertificate (not .Values.cassandra.tls.existingSecret) }}
 {{- fail "cassandra.tls.clientCertificate needs cassandra.tls.existingSecret" }}
 {{- end }}
+{{- if and (.Values.s3).domain (not (.Values.s3).enabled) }}
+{{- fail "s3.domain needs s3.enabled" }}
+{{- end }}
 {{- if and .Values.ingress.enabled (not .Values.ingress.host) }}
 {{- fail "ingress.enabled needs ingress.host" }}
 {{- end }}

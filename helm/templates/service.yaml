@@ -14,3 +14,6 @@ spec:
     {{- if .Values.webhdfs.enabled }}
     - {name: webhdfs, port: 9870, targetPort: webhdfs}
     {{- end }}
+    {{- if (.Values.s3).enabled }}
+    - {name: s3, port: 9000, targetPort: s3}
+    {{- end }}

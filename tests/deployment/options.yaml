@@ -19,6 +19,7 @@ server:
   extraEnv: [{name: CASSDAV_KEEP_VERSIONS, value: "3"}]
 service: {type: LoadBalancer}
 webhdfs: {enabled: true}
+s3: {enabled: true, domain: s3.example.com}
 ingress: {enabled: true, className: nginx, host: files.example.com, tlsSecret: certificate}
 httpRoute:
   enabled: true
