@@ -12,7 +12,8 @@ info:
     OpenAPI 3.1 has no place for MKCOL, MOVE, COPY and WebDAV's verbs, so they stand under
     `x-oai-additionalOperations`. A write refuses a query option that it does not know; a read ignores it.
 
-    The WebHDFS port speaks Hadoop's own API, which is not described here. `docs/reference/webhdfs.md` lists its operations.
+    The S3 and WebHDFS ports speak Amazon's and Hadoop's own APIs, which are not described here. `docs/reference/s3.md` and
+    `docs/reference/webhdfs.md` list their operations.
 servers:
   - url: /
     description: If the server has a `--base-path`, every path follows that.
@@ -484,17 +485,22 @@ paths:
       operationId: beginUpload
       tags: [uploads]
       summary: Begin an upload, with or without its first part
-      description: Takes one of `Upload-Length` and `Upload-Defer-Length`. The conditions are checked now and at the end.
+      description: Takes one of `Upload-Length` and `Upload-Defer-Length`, unless it joins others. The conditions are checked now and at the end.
       parameters:
         - &tusVersion {name: Tus-Resumable, in: header, required: true, schema: {enum: [1.0.0]}}
         - name: Upload-Metadata
           in: header
-          required: true
-          description: Keys with values in base64. `path` is required; `filename`, `parents`, `filetype` and `modified` count too.
+          description: Keys with values in base64. `path` is required unless the upload is partial; `filename`, `parents`, `filetype` and `modified` count too.
           schema: {type: string}
           example: path L3JlcG9ydC50eHQ=
         - &uploadLength {name: Upload-Length, in: header, schema: {type: integer, minimum: 0}, description: Of the whole file.}
         - {name: Upload-Defer-Length, in: header, schema: {enum: ["1"]}, description: A later part will give the length.}
+        - name: Upload-Concat
+          in: header
+          description: >-
+            `partial` begins an upload that makes no file. `final;` and the URLs of whole partial uploads, with spaces between,
+            joins those to the file and ends them. It takes no length and no body.
+          schema: {type: string, pattern: "^(partial|final;.+)$"}
         - &uploadChecksum
           {name: Upload-Checksum, in: header, schema: {type: string}, description: "`sha1`, `sha256`, `sha512` or `md5`, a space, and the body's digest in base64."}
         - *ifMatch
@@ -507,7 +513,7 @@ paths:
             schema: {type: string, format: binary}
       responses:
         "201":
-          description: Begun. If the offset is the length, the file is there.
+          description: Begun. If the offset is the length, the file is there, unless the upload is partial.
           headers:
             Location: {required: true, schema: {type: string}}
             Upload-Offset: &offset {required: true, schema: {type: integer, minimum: 0}, description: The bytes that are stored.}
@@ -533,8 +539,11 @@ paths:
       description: Makes the file of an upload that has all its bytes, or fails with the reason.
       responses:
         "200": &progress
-          description: How far the upload has come. If the offset is the length, the file has been made.
-          headers: {Upload-Offset: *offset, Upload-Expires: *expires}
+          description: How far the upload has come. If the offset is the length, the file has been made, unless the upload is partial.
+          headers:
+            Upload-Offset: *offset
+            Upload-Expires: *expires
+            Upload-Concat: {schema: {type: string}, description: "In HEAD, for a partial or a final upload."}
         "404": *notFound
         "4XX": *refused
         "5XX": *serverError
@@ -932,7 +941,11 @@ paths:
                     required: [token, s3]
                     properties:
                       token: {type: string}
-                      s3: {type: object, required: [access_key_id, secret_access_key], description: A pair of keys that is derived from the token.}
+                      s3:
+                        type: object
+                        description: The keys that stand for the token on the S3 port.
+                        required: [access_key_id, secret_access_key]
+                        properties: {access_key_id: {type: string}, secret_access_key: {type: string}}
         "4XX": *refused
         "5XX": *serverError
   /-/me/tokens/{id}:

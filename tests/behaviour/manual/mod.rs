@@ -38,9 +38,9 @@ macro_rules! pages {
 const PAGES: &[Case] = &pages! {
     Embedded: "README.md", "docs/tutorial.md", "docs/guides/audit.md", "docs/guides/browser.md", "docs/guides/docker.md",
         "docs/guides/hadoop.md", "docs/guides/kubernetes.md", "docs/guides/mount.md",
-        "docs/guides/production.md", "docs/guides/share.md", "docs/guides/space.md",
-        "docs/guides/sync.md", "docs/guides/troubleshooting.md", "docs/guides/undo.md",
-        "docs/guides/upgrade.md";
+        "docs/guides/production.md", "docs/guides/s3.md", "docs/guides/share.md",
+        "docs/guides/space.md", "docs/guides/sync.md", "docs/guides/troubleshooting.md",
+        "docs/guides/undo.md", "docs/guides/upgrade.md";
     Cassandra: "docs/guides/backup.md", "docs/guides/cassandra.md", "docs/guides/move-data.md",
         "docs/guides/nginx.md", "docs/guides/sign-on.md";
 };

@@ -55,7 +55,7 @@ async fn replacements(steps: &[Step]) -> (Vec<(String, String)>, String) {
 
     // No other test listens on this address, so a port that is free now stays free.
     let ip = format!("127.{}.{}.{}", fastrand::u8(1..), fastrand::u8(..), fastrand::u8(50..250));
-    let ports = [8080, 8081, 8443, 9090, 9870];
+    let ports = [8080, 8081, 8443, 9090, 9870, 9000];
     let listeners = ports.map(|_| TcpListener::bind((&*ip, 0)).unwrap());
     let addresses = listeners.each_ref().map(|it| it.local_addr().unwrap().to_string());
     for (port, address) in ports.iter().zip(&addresses) {
@@ -65,6 +65,7 @@ async fn replacements(steps: &[Step]) -> (Vec<(String, String)>, String) {
     let others = [
         ("https://files.example", format!("http://{address}")),
         ("https://id.example", format!("http://{provider}")),
+        ("https://minio.example", format!("http://{provider}")),
         ("davs://files.example", format!("dav://{address}")),
         ("/var/lib/cassdav", "store".into()),
         ("/mnt/files", "$mount_point".into()),
