@@ -67,7 +67,8 @@ pub(crate) async fn if_unused(ops: &Ops, directory: Uuid, header: &Header) -> Re
     if header.rows(Section::Entries) > 0 || !is_idle(header) {
         return Ok(());
     }
-    let name = Name::stored(&backref.name)?;
+    // The root has no name.
+    let Ok(name) = Name::stored(&backref.name) else { return Ok(()) };
     if !ops.resolver.inode(backref.parent, name.key()).await?.is_some_and(|it| is_unused(&it)) {
         return Ok(());
     }
