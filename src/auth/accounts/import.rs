@@ -34,6 +34,13 @@ impl Accounts<'_> {
         let list = UserList::parse(text, administrator.map(|(name, _)| &**name));
         let UserList { mut users, groups } = list.map_err(Error::invalid)?;
         users.iter().try_for_each(|user| newcomer(&user.name).map(drop))?;
+        if let Some(own) = users.iter().find(|it| Some(&*it.name) == self.principal.caller.user()) {
+            let listed = before.listed.users.get(&own.name).and_then(|it| it.password.as_ref());
+            let is_new = before.stored.user(&own.name).is_none();
+            if is_new && own.password.as_ref() != listed.map(|(password, _)| password) {
+                self.refuse_token_for_own_sign_in()?;
+            }
+        }
         // On a server without users, the first commit must bring one who can manage it.
         users.sort_by_cached_key(|user| {
             let of_groups = user.groups.iter().filter_map(|name| groups.get(name)).flatten();

@@ -74,15 +74,19 @@ impl Accounts<'_> {
         view(&*self.rules_for_administrator().await?, name).ok_or_else(|| missing("user", name))
     }
 
+    pub(super) fn refuse_token_for_own_sign_in(&self) -> Result<()> {
+        match self.principal.is_by_token() {
+            true => Err(denied("a token cannot change how its own user signs in")),
+            false => Ok(()),
+        }
+    }
+
     /// Returns whether the user is new.
     pub(crate) async fn change_user(&self, name: &str, change: UserChange) -> Result<bool> {
         self.rules_for_administrator().await?;
         let is_own = self.principal.caller.user() == Some(name);
-        if is_own
-            && self.principal.is_by_token()
-            && (change.password.is_some() || change.subject.is_some())
-        {
-            return Err(denied("a token cannot change how its own user signs in"));
+        if is_own && (change.password.is_some() || change.subject.is_some()) {
+            self.refuse_token_for_own_sign_in()?;
         }
         change.groups.iter().flatten().try_for_each(|it| check_name(it).map_err(Error::invalid))?;
         let password = match &change.password {

@@ -18,6 +18,7 @@ pub fn cases() -> Vec<Case> {
         a_change_of_a_user_or_a_group_holds_on_every_replica,
         a_store_with_users_is_never_open_and_keeps_an_administrator,
         an_imported_user_stays_the_same_person,
+        a_token_cannot_import_a_password_for_its_own_user,
     ]
     .into_iter()
     .chain(once)
@@ -150,6 +151,17 @@ async fn an_imported_user_stays_the_same_person(site: Site) {
     }
     at(&link.site).get("/").await.expect(200);
     company.servers.get("/p/").await.expect(200);
+}
+
+async fn a_token_cannot_import_a_password_for_its_own_user(site: Site) {
+    let (file, (token, hash)) = (scratch("users"), new_token().await);
+    let text = format!("[users.ops]\ntokens = [{hash:?}]\ngrants = {{ \"/\" = \"admin\" }}\n");
+    fs::write(&file, &text).unwrap();
+    let company = Company::found(&site, &["--users", file.to_str().unwrap()]).await;
+    let ops = company.servers.signed(&format!("Bearer {token}"));
+    let with_password = format!("{text}password = {:?}\n", password_hash().await);
+    ops.request("POST", "/-/users").body(with_password).await.refused(403, "a token cannot");
+    assert_eq!(ops.request("POST", "/-/users").body(text).await.expect(200).json()["users"], 1);
 }
 
 async fn bad_input_is_refused_by_its_cause_and_changes_nothing(site: Site) {
