@@ -50,8 +50,8 @@ pub(crate) use self::{
     hooks::{EventRun, Hook, HookState},
     locks::{LockFilter, LockOptions, Locks},
     objects::{
-        KeyName, KeyPage, KeyQuery, OBJECT_ATTRIBUTE_PREFIX, ObjectContent, ObjectPart,
-        ObjectVersion, Objects, PastVersion, Pinned, Prune,
+        KeyName, KeyPage, KeyQuery, LIFECYCLE_ATTRIBUTE, OBJECT_ATTRIBUTE_PREFIX, ObjectContent,
+        ObjectPart, ObjectVersion, Objects, PastVersion, Pinned, Prune,
     },
     outline::{Excerpt, Facts, Outline, OutlineBuilder},
     path::Name,

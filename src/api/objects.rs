@@ -12,6 +12,9 @@ use super::{
 /// Attributes that begin so describe one content, and go when other content replaces that.
 pub(crate) const OBJECT_ATTRIBUTE_PREFIX: &str = "s3.";
 
+/// It says which rules a later configuration may clear, so it takes the same right as they do.
+pub(crate) const LIFECYCLE_ATTRIBUTE: &str = "s3.lifecycle";
+
 #[async_trait]
 pub(crate) trait Objects: Send + Sync {
     /// A page of a folder's names, in name order. A folder that is missing has none.
@@ -114,7 +117,7 @@ pub(crate) struct ObjectPart {
 pub(crate) enum Prune {
     /// Implied ones in which nothing is kept or set.
     Unused,
-    /// All implied ones. They take their history to the trash.
+    /// All implied ones that have no rules. They take their history to the trash.
     Implied,
     /// Ordinary ones too.
     Unmarked,

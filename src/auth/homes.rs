@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::{Access, rules::User, stored::put};
 use crate::{
     Entry, Error, ErrorKind, MkdirOptions, Patch, Path, Result, Tags, TransferOptions,
-    api::{AccountRow, Home, Person, Registry},
+    api::{AccountRow, FolderRole, Home, Person, Registry},
 };
 
 /// In the folder of the homes. No home's name begins with a dot.
@@ -74,6 +74,12 @@ impl Access {
             let mut patch = Patch::default();
             patch.rules.quota_bytes = Some(homes.quota);
             store.update(path, patch).await?;
+        }
+        if folder.role == FolderRole::Implied {
+            // Or it would be pruned once it is empty.
+            store
+                .update(path, Patch { role: Some(FolderRole::Ordinary), ..Patch::default() })
+                .await?;
         }
         if !is_unprepared {
             return Ok(());

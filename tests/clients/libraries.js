@@ -83,9 +83,8 @@ test("tus-js-client uploads in each of its ways", async () => {
   }
 });
 
-test("tus-js-client's parallel upload changes nothing", async () => {
-  const metadata = into("plain");
-  const options = { metadata, parallelUploads: 3, metadataForPartialUploads: metadata };
-  await assert.rejects(upload(randomBytes(300_000), options), /cannot be joined/);
-  await holds("/tus/plain", LARGE);
+test("tus-js-client uploads in parallel", async () => {
+  const content = randomBytes(300_000);
+  await upload(content, { metadata: into("plain"), parallelUploads: 3 });
+  await holds("/tus/plain", content);
 });

@@ -24,9 +24,9 @@ use crate::{
     Result,
     api::{
         AppendOptions, ByteStream, Conditions, CreateOptions, DeleteOptions, Entry, File,
-        FileService, FolderRole, ListOptions, Listing, Lock, LockFilter, LockOptions, Locks,
-        MkdirOptions, OpenOptions, Patch, Path, Sealed, Service, Summary, TransferOptions, Undo,
-        Version, Written,
+        FileService, FolderRole, LIFECYCLE_ATTRIBUTE, ListOptions, Listing, Lock, LockFilter,
+        LockOptions, Locks, MkdirOptions, OpenOptions, Patch, Path, Sealed, Service, Summary,
+        TransferOptions, Undo, Version, Written,
     },
 };
 
@@ -156,10 +156,12 @@ impl FileService for Authorized {
         #[rustfmt::skip]
         let Patch {
             owner, group, rules, conditions: _, hidden: _, modified: _, created: _, content_type: _,
-            clear_attributes: _, attributes: _, role: _, properties: _, token_optional: _,
+            clear_attributes: _, attributes, role: _, properties: _, token_optional: _,
         } = &patch;
         match (owner, group) {
-            _ if !rules.is_empty() => self.require(path, Rights::ADMIN)?,
+            _ if !rules.is_empty() || attributes.contains_key(LIFECYCLE_ATTRIBUTE) => {
+                self.require(path, Rights::ADMIN)?
+            }
             (None, None) => {}
             (None, Some(Some(group))) if own(group) => self.require(path, Rights::WRITE)?,
             _ => self.require(path, Rights::ADMIN)?,

@@ -49,7 +49,12 @@ impl Uploads for Authorized {
     }
 
     async fn end_upload(&self, id: Uuid) -> Result<()> {
-        let path = self.upload(id).await?.path;
+        let Upload { path, .. } = self.upload(id).await?;
+        // Its maker may end it even after losing the grant, but not by a token that never had that.
+        let limit = self.principal.token().and_then(|token| token.limit.as_ref());
+        if limit.is_some_and(|it| !it.at(&path).include(Rights::UPLOAD)) {
+            return Err(self.denied(&path, Rights::UPLOAD));
+        }
         self.run_write(&path, self.files.end_upload(id)).await
     }
 

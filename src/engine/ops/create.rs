@@ -6,9 +6,9 @@ use bytes::Bytes;
 
 use super::{Ops, mkdir, prune, room::Room};
 use crate::{
-    ByteStream, Conditions, CreateOptions, ErrorKind, Expected, Path, Result, Written,
+    ByteStream, Conditions, CreateOptions, Error, ErrorKind, Expected, Path, Result, Written,
     api::{
-        Event, OBJECT_ATTRIBUTE_PREFIX, Op, Prune,
+        Event, FolderRole, OBJECT_ATTRIBUTE_PREFIX, Op, Prune,
         media::{follows_from_name, says_nothing},
     },
     engine::{
@@ -77,7 +77,7 @@ pub(super) async fn write(
 
     let inline_bytes = ops.contents.tuning.inline_bytes;
     if expected.size.is_none_or(|size| size > inline_bytes as u64) || expected.expect_continue {
-        Box::pin(file.retry(ops, || precheck(ops, &file))).await?;
+        Box::pin(ops.retry_on_conflict(|| precheck(ops, &file))).await?;
     }
     if !ops.resolver.seems_unlimited(&path.parent().unwrap_or_default()) {
         body = Box::pin(Room::for_body(ops, path, 0, expected.size, body)).await?;
@@ -192,6 +192,11 @@ pub(super) async fn publish(
 /// Refuses now what the commit would refuse, before the client sends its body. It makes nothing.
 pub(super) async fn precheck(ops: &Ops, file: &NewFile) -> Result<(), Abort> {
     match ops.resolver.lookup(&file.path).await? {
+        Some((at, Some(old))) if old.role == FolderRole::Implied && file.may_prune() => {
+            let looked = Box::pin(prune::require_prunable(ops, &file.path, Prune::Implied)).await;
+            looked.map_err(|cause| file.unpruned(cause))?;
+            precheck_at(ops, file, &at, None).await.map(drop)
+        }
         Some((at, old)) => precheck_at(ops, file, &at, old).await.map(drop),
         None if file.parents => {
             Box::pin(mkdir::precheck_parents(ops, &file.path, &file.conditions)).await.map(drop)
@@ -275,23 +280,35 @@ impl NewFile {
         ops: &Ops,
         attempt: impl Fn() -> F,
     ) -> Result<T> {
-        let may_prune = self.conditions.by_key && !self.conditions.actor.adds_only;
         ops.retry_on_conflict(|| async {
             match attempt().await {
                 Err(Abort::Failed(error))
-                    if may_prune && error.kind() == ErrorKind::IsDirectory =>
+                    if self.may_prune() && error.kind() == ErrorKind::IsDirectory =>
                 {
+                    // A write that is refused must leave them.
+                    Box::pin(precheck(ops, self)).await?;
                     let pruned = prune::prune(ops, &self.path, Prune::Implied, &self.conditions);
-                    match Box::pin(pruned).await {
-                        Err(cause) if cause.kind() == ErrorKind::NotEmpty => Err(error.into()),
-                        Err(cause) if cause.kind() != ErrorKind::NotFound => Err(cause.into()),
-                        _ => Err(Abort::Outdated),
-                    }
+                    Err(Box::pin(pruned)
+                        .await
+                        .err()
+                        .map_or(Abort::Outdated, |it| self.unpruned(it)))
                 }
                 outcome => outcome,
             }
         })
         .await
+    }
+
+    fn may_prune(&self) -> bool {
+        self.conditions.by_key && !self.conditions.actor.adds_only
+    }
+
+    fn unpruned(&self, cause: Error) -> Abort {
+        match cause.kind() {
+            ErrorKind::NotEmpty => is_directory(&self.path).into(),
+            ErrorKind::NotFound | ErrorKind::Conflict => Abort::Outdated,
+            _ => cause.into(),
+        }
     }
 
     /// Makes or replaces the dentry.

@@ -12,10 +12,10 @@ use super::{
     list,
 };
 use crate::{
-    Conditions, Entry, ErrorKind, ListOptions, Path, Result, Rules,
+    Conditions, ErrorKind, ListOptions, Path, Result, Rules,
     api::{FolderRole, Name, Prune},
     engine::tree::errors::not_empty,
-    format::{Disposal, Header, History, Inode, decode},
+    format::{Disposal, Header, History, Inode, ROOT, decode},
     store::{Scan, Section},
 };
 
@@ -29,42 +29,57 @@ pub(crate) async fn prune(
     prune: Prune,
     acting: &Conditions,
 ) -> Result<()> {
+    // It looks first, so that a folder with a key in it loses nothing.
+    require_prunable(ops, folder, prune).await?;
     let Conditions { user, actor, .. } = acting.clone();
-    let conditions = Arc::new(Conditions { user, actor, ..Conditions::default() });
-    let may_go = |entry: &Entry| match entry.role {
-        FolderRole::Implied => entry.directory,
-        FolderRole::Ordinary => entry.directory && prune == Prune::Unmarked,
-        FolderRole::Marked => false,
-    };
-    // The first pass only looks, so that a folder with a key in it loses nothing.
-    for deletes in [false, true] {
-        let options = ListOptions { recursive: true, size_hint: Some(16), ..<_>::default() };
-        let mut listing = list::list(ops, folder, options).await?;
-        let (mut entered, mut next) = (Vec::<(Path, Uuid)>::new(), Some(listing.folder));
-        loop {
-            let has_left = |(path, _): &mut (Path, Uuid)| {
-                next.as_ref().is_none_or(|entry| !entry.path.starts_with(path))
-            };
-            while let Some((path, id)) = entered.pop_if(has_left) {
-                if deletes {
-                    delete_empty(ops, &path, id, prune, &conditions).await?;
-                }
+    walk(ops, folder, prune, Some(&Arc::new(Conditions { user, actor, ..<_>::default() }))).await
+}
+
+pub(super) async fn require_prunable(ops: &Ops, folder: &Path, prune: Prune) -> Result<()> {
+    walk(ops, folder, prune, None).await
+}
+
+/// With `conditions`, it deletes each folder as it leaves it.
+async fn walk(
+    ops: &Ops,
+    folder: &Path,
+    prune: Prune,
+    conditions: Option<&Arc<Conditions>>,
+) -> Result<()> {
+    let options = ListOptions { recursive: true, size_hint: Some(16), ..<_>::default() };
+    let mut listing = list::list(ops, folder, options).await?;
+    let (mut entered, mut next) = (Vec::<(Path, Uuid)>::new(), Some(listing.folder));
+    loop {
+        let has_left = |(path, _): &mut (Path, Uuid)| {
+            next.as_ref().is_none_or(|entry| !entry.path.starts_with(path))
+        };
+        while let Some((path, id)) = entered.pop_if(has_left) {
+            if let Some(conditions) = conditions {
+                delete_empty(ops, &path, id, prune, conditions).await?;
             }
-            let Some(entry) = next else { break };
-            if !may_go(&entry) {
-                return Err(not_empty(folder));
-            }
-            entered.push((entry.path, entry.id));
-            next = listing.entries.try_next().await?;
         }
+        let Some(entry) = next else { return Ok(()) };
+        let may_go = match prune {
+            Prune::Unmarked => entry.role != FolderRole::Marked,
+            Prune::Implied | Prune::Unused => is_implied(entry.role, entry.rules),
+        };
+        if !entry.directory || !may_go {
+            return Err(not_empty(folder));
+        }
+        entered.push((entry.path, entry.id));
+        next = listing.entries.try_next().await?;
     }
-    Ok(())
+}
+
+/// A folder with rules is there on purpose, however it was made.
+fn is_implied(role: FolderRole, rules: Rules) -> bool {
+    role == FolderRole::Implied && rules == Rules::default()
 }
 
 /// The sweeper's part, for a directory that had this header.
 pub(crate) async fn if_unused(ops: &Ops, directory: Uuid, header: &Header) -> Result<()> {
     let Some(backref) = header.directory.backref.as_ref() else { return Ok(()) };
-    if header.rows(Section::Entries) > 0 || !is_idle(header) {
+    if directory == ROOT || header.rows(Section::Entries) > 0 || !is_idle(header) {
         return Ok(());
     }
     // The root has no name.
@@ -89,7 +104,9 @@ async fn delete_empty(
     let only_if = match prune {
         Prune::Unused if has_versions(ops, id).await? => return Err(not_empty(path)),
         Prune::Unused => OnlyIf { header: is_idle, inode: is_unused },
-        Prune::Implied => OnlyIf { header: |_| true, inode: |it| it.role == FolderRole::Implied },
+        Prune::Implied => {
+            OnlyIf { header: |_| true, inode: |it| is_implied(it.role, it.rules().into()) }
+        }
         Prune::Unmarked => OnlyIf { header: |_| true, inode: |it| it.role != FolderRole::Marked },
     };
     ops.retry_on_conflict(|| async {
@@ -111,10 +128,9 @@ fn is_idle(header: &Header) -> bool {
 }
 
 fn is_unused(folder: &Inode) -> bool {
-    folder.role == FolderRole::Implied
+    is_implied(folder.role, folder.rules().into())
         && folder.attributes.is_empty()
         && folder.properties.is_empty()
-        && Rules::from(folder.rules()) == Rules::default()
 }
 
 /// Of files, empty ones too. Folders that were pruned before it do not keep it.

@@ -11,7 +11,7 @@ use super::{
     errors::bad_request,
     payload::RawBody,
     post_form,
-    request::{Head, S3Settings},
+    request::{Head, S3Settings, set_header},
     signature::{self, Signature},
 };
 use crate::http::common::{Problem, require_utf8};
@@ -56,6 +56,15 @@ impl Arrival {
         let signature = signature::v4::read(&head)?;
         hoist_headers(&mut head)?;
         let signature = signature.map_or_else(|| signature::v2::read(&head), |it| Ok(Some(it)))?;
+        for name in ["content-md5", "content-type"] {
+            if let Some(value) =
+                head.option(name).filter(|_| !head.has_header(name)).map(str::to_owned)
+            {
+                set_header(&mut head.parts.headers, name, &value).then_some(()).ok_or_else(
+                    || bad_request("InvalidArgument", format!("?{name} cannot be a header")),
+                )?;
+            }
+        }
         Ok(Self { head, body: RawBody::of(body), signature })
     }
 }

@@ -9,11 +9,13 @@ use super::{
     payload::{self, RawBody},
     request::{S3Request, no_content, set_header},
     tags,
+    write::find_for_writing,
     xml::{self, Xml},
 };
 use crate::{
     Conditions, Entry, ErrorKind, ListOptions, MkdirOptions, Path,
     api::Prune,
+    auth::Rights,
     http::common::{HttpResult, Problem, percent_encode},
 };
 
@@ -79,11 +81,11 @@ pub(super) async fn create(req: &S3Request, body: RawBody) -> HttpResult {
     let (name, path) = (&req.head.bucket, req.head.bucket_path()?);
     let attributes = parse_configuration(&payload::text(req, body).await?)?;
     // First, since clients make sure of a bucket so, with no right to make one.
-    let mut found = req.find(&path).await?;
+    let mut found = find_for_writing(req, &path).await?;
     if found.is_none() {
         require_valid_name(name)?;
         let options =
-            MkdirOptions { attributes: attributes.into_iter().collect(), ..<_>::default() };
+            MkdirOptions { attributes: attributes.iter().cloned().collect(), ..<_>::default() };
         match req.files.mkdir(&path, options).await {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 found = Some(req.files.stat(&path).await?)
@@ -92,8 +94,14 @@ pub(super) async fn create(req: &S3Request, body: RawBody) -> HttpResult {
         }
     }
     if let Some(entry) = found {
-        let code = if entry.directory { "BucketAlreadyOwnedByYou" } else { "BucketAlreadyExists" };
-        return Err(refusal(StatusCode::CONFLICT, code, format!("{path} exists already")));
+        let taken =
+            |code| Err(refusal(StatusCode::CONFLICT, code, format!("{path} exists already")));
+        if !entry.directory || !req.caller.rights_within(&path).include(Rights::UPLOAD) {
+            return taken("BucketAlreadyExists");
+        // In its first region alone, S3 lets a bucket be made again.
+        } else if attributes.is_some() || region(&entry) != DEFAULT_REGION {
+            return taken("BucketAlreadyOwnedByYou");
+        }
     }
     let mut response = Response::default();
     set_header(response.headers_mut(), "location", &format!("/{}", percent_encode(name)));
@@ -212,6 +220,10 @@ pub(super) async fn delete_setting(req: &S3Request, attribute: &str) -> HttpResu
 pub(super) async fn unset(req: &S3Request, code: &'static str) -> HttpResult {
     req.bucket().await?;
     Err(not_found(code, "the bucket has no such configuration"))
+}
+
+pub(super) async fn delete_unset(req: &S3Request) -> HttpResult {
+    req.bucket().await.map(|_| no_content())
 }
 
 /// For a setting that is the same for every bucket here. `path` leads to its value, if it has one.

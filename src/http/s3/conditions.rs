@@ -83,7 +83,7 @@ pub(super) fn parse_tags(text: &str) -> Tags {
 pub(super) async fn explain(req: &S3Request, path: &Path, problem: Problem) -> Problem {
     let may_be_missing =
         problem.kind() == Some(ErrorKind::PreconditionFailed) && req.head.has_header("if-match");
-    match may_be_missing && matches!(req.find(path).await, Ok(None)) {
+    match may_be_missing && req.find(path).await.is_ok_and(|it| it.is_none_or(|it| it.directory)) {
         true => no_such_key(&req.head.key),
         false => problem,
     }

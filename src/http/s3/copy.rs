@@ -39,6 +39,7 @@ pub(super) async fn open_source(req: &S3Request) -> Result<Object, Problem> {
     let named = text.split_once('/').filter(|(bucket, key)| !bucket.is_empty() && !key.is_empty());
     let (bucket, key) =
         named.ok_or_else(|| invalid_argument(format!("{COPY_SOURCE} must be BUCKET/KEY")))?;
+    req.require_owner(bucket, "x-amz-source-expected-bucket-owner").await?;
     let source = match Object::open(req, bucket, key, version).await {
         Err(problem) if problem.status() == StatusCode::METHOD_NOT_ALLOWED => {
             return Err(invalid_request("a delete marker cannot be copied"));

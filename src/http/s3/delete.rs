@@ -167,7 +167,8 @@ impl Deletion {
             }
         }
         let outcome = match id {
-            Some(_) if key.is_folder => Ok(None),
+            // Only a folder's key has the version null, and it has no other.
+            _ if self.version.is_some() && id.is_some() == key.is_folder => Ok(None),
             Some(id) => {
                 let was_marker =
                     req.files.delete_version(&key.path, id, Conditions::default()).await;

@@ -1,7 +1,10 @@
 //! From a bucket and a key to a path, and from a version's id to text.
 
 use super::errors::{bad_request, invalid_argument};
-use crate::{Path, http::common::Problem};
+use crate::{
+    Path,
+    http::common::{Problem, percent_encode},
+};
 
 /// Of a key that is written. Other protocols make longer ones, which can be read and deleted.
 const MAX_KEY_BYTES: usize = 1024;
@@ -34,6 +37,11 @@ impl Key {
         }
         Self::parse(bucket, key)
     }
+}
+
+/// As it is in a URL.
+pub(super) fn encode_key(key: &str) -> String {
+    key.split('/').map(|name| percent_encode(name).to_string()).collect::<Vec<_>>().join("/")
 }
 
 /// That of a file.

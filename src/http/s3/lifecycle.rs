@@ -22,12 +22,15 @@ use super::{
 };
 use crate::{
     Entry, Patch, Path, RulesPatch,
-    api::limits::{MAX_METADATA_BYTES, MAX_RULE_SPAN},
+    api::{
+        LIFECYCLE_ATTRIBUTE,
+        limits::{MAX_METADATA_BYTES, MAX_RULE_SPAN},
+    },
     auth::Rights,
     http::common::{HttpResult, Problem},
 };
 
-const ATTRIBUTE: &str = "s3.lifecycle";
+const MAX_RULES: usize = 100;
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const MAX_ID_CHARS: usize = 255;
 
@@ -71,15 +74,21 @@ fn spans_by_prefix(rules: &[Rule]) -> BTreeMap<&str, Spans> {
             covering.filter_map(|it| it.spans()[kind]).min().filter(|_| is_set_here)
         })
     };
-    rules.iter().map(|rule| (&*rule.prefix, spans_at(&rule.prefix))).collect()
+    let acting = rules.iter().filter(|rule| rule.spans() != [None; 2]);
+    acting.map(|rule| (&*rule.prefix, spans_at(&rule.prefix))).collect()
 }
 
 fn stored(bucket: &Entry) -> Vec<Rule> {
-    bucket
-        .attributes
-        .get(ATTRIBUTE)
-        .and_then(|text| serde_json::from_str(text).ok())
-        .unwrap_or_default()
+    let rules =
+        bucket.attributes.get(LIFECYCLE_ATTRIBUTE).and_then(|it| serde_json::from_str(it).ok());
+    rules.filter(|rules: &Vec<_>| rules.len() <= MAX_RULES).unwrap_or_default()
+}
+
+/// Whether a rule is for `folder` or one below it. It would follow a move, which S3's rules do not.
+pub(super) fn has_rule_within(bucket: &Entry, folder: &Path) -> bool {
+    let is_within =
+        |prefix: &&str| folder_of(bucket, prefix).is_ok_and(|it| it.starts_with(folder));
+    spans_by_prefix(&stored(bucket)).keys().any(is_within)
 }
 
 fn folder_of(bucket: &Entry, prefix: &str) -> Result<Path, Problem> {
@@ -105,9 +114,12 @@ pub(super) async fn get(req: &S3Request) -> HttpResult {
     let (as_put, mut xml, mut is_empty) = (rules.clone(), Xml::new("LifecycleConfiguration"), true);
     let spans = spans_by_prefix(&as_put);
     for mut rule in rules {
-        let folder = req.find(&folder_of(&bucket, &rule.prefix)?).await?;
+        let folder = match rule.spans() {
+            [None, None] => None,
+            _ => req.find(&folder_of(&bucket, &rule.prefix)?).await?,
+        };
         let present = folder.map_or([None; 2], |it| [it.rules.expire_after, it.rules.keep]);
-        let expected = spans[&*rule.prefix];
+        let expected = spans.get(&*rule.prefix).copied().unwrap_or_default();
         for (kind, days) in [&mut rule.days, &mut rule.noncurrent_days].into_iter().enumerate() {
             if rule.is_enabled && days.is_some() && present[kind] != expected[kind] {
                 *days = present[kind].map(|span| span.as_secs().div_ceil(DAY.as_secs()) as u32);
@@ -170,7 +182,7 @@ async fn replace(req: &S3Request, rules: &[Rule]) -> Result<(), Problem> {
         return Err(access_denied(format!("that takes the admin grant on {}", bucket.path)));
     }
     let text = serde_json::to_string(rules).unwrap_or_default();
-    if text.len() > MAX_METADATA_BYTES / 2 {
+    if rules.len() > MAX_RULES || text.len() > MAX_METADATA_BYTES / 2 {
         return Err(invalid_argument("the configuration has too many rules"));
     }
     let (old_rules, new) = (stored(&bucket), spans_by_prefix(rules));
@@ -191,8 +203,8 @@ async fn replace(req: &S3Request, rules: &[Rule]) -> Result<(), Problem> {
             set_rules(req, &path, changes).await?;
         }
     }
-    req.set_attribute(&bucket, ATTRIBUTE, (!rules.is_empty()).then_some(text)).await?;
-    for (prefix, spans) in new.into_iter().filter(|(_, spans)| *spans != [None; 2]) {
+    req.set_attribute(&bucket, LIFECYCLE_ATTRIBUTE, (!rules.is_empty()).then_some(text)).await?;
+    for (prefix, spans) in new {
         let path = folder_of(&bucket, prefix)?;
         if !prefix.is_empty() {
             imply_folder(req, &path).await?;
@@ -284,7 +296,7 @@ fn parse_rule(node: Node) -> Result<Rule, Problem> {
         return Err(invalid_argument(format!(
             "a Rule needs an action, and an ID of {MAX_ID_CHARS} characters at most"
         )));
-    } else if !rule.prefix.is_empty() && !rule.prefix.ends_with('/') {
+    } else if rule.spans() != [None; 2] && !rule.prefix.is_empty() && !rule.prefix.ends_with('/') {
         return Err(not_implemented(
             "a rule whose prefix does not end in a slash, and so names no folder,",
         ));

@@ -9,14 +9,14 @@ use unicode_normalization::UnicodeNormalization;
 use super::{
     checksums,
     errors::invalid_argument,
-    key::{Key, parse_version, version_text},
+    key::{Key, encode_key, parse_version, version_text},
     request::{Head, S3Request},
     walk::{Level, Listed, Walk, successor},
     xml::Xml,
 };
 use crate::{
     api::ObjectVersion,
-    http::common::{HttpResult, Problem, percent_encode},
+    http::common::{HttpResult, Problem},
     memory::{self, LISTING_BYTES},
 };
 
@@ -66,11 +66,12 @@ impl<'a> Selection<'a> {
     }
 
     pub fn show<'k>(&self, text: &'k str) -> Cow<'k, str> {
-        let encode = || {
-            text.split('/').map(|it| percent_encode(it).to_string()).collect::<Vec<_>>().join("/")
-        };
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-._".contains(&byte);
-        if self.is_encoded && !text.bytes().all(is_plain) { encode().into() } else { text.into() }
+        if self.is_encoded && !text.bytes().all(is_plain) {
+            encode_key(text).into()
+        } else {
+            text.into()
+        }
     }
 
     pub fn describe(&self, xml: &mut Xml, limit_name: &str, is_truncated: bool) {

@@ -13,14 +13,16 @@ use tokio::time::timeout;
 
 use super::{
     acl, buckets, copy, cors, delete,
-    errors::{access_denied, invalid_request, not_implemented, refusal, render},
+    errors::{invalid_request, not_implemented, refusal, render},
     lifecycle, listing, multipart,
     payload::RawBody,
     post_form, read, rename,
     request::{Head, S3Request},
     signature::v2,
     tags,
-    unsupported::{COPY_SOURCE, RENAME_SOURCE, WRITE_OFFSET, no_acls, refuse_headers},
+    unsupported::{
+        CONDITIONS, COPY_SOURCE, RENAME_SOURCE, WRITE_OFFSET, no_acls, no_locks, refuse_headers,
+    },
     write, xml,
 };
 use crate::{
@@ -31,8 +33,8 @@ use crate::{
 /// Work that takes longer is answered with 200, and with a space this often until its outcome.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Options that select an operation which is not here. On a read, any other unknown one is ignored.
-const UNSUPPORTED: &str = "abac analytics annotation intelligent-tiering inventory legal-hold \
-    metadataConfiguration metadataTable metrics policyStatus restore retention select session torrent";
+const UNSUPPORTED: &str = "abac analytics annotation intelligent-tiering inventory \
+    metadataConfiguration metadataTable metrics policyStatus restore select session torrent";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Target {
@@ -74,10 +76,14 @@ static OPERATIONS: &[Operation] = operations! {
     GetObjectAcl: GET Object ["acl"] => |req, _| acl::of_object(req);
     GetObjectAttributes: GET Object ["attributes"] => |req, _| read::attributes(req);
     GetObjectTagging: GET Object ["tagging"] => |req, _| write::get_tags(req);
+    GetObjectLegalHold: GET Object ["legal-hold"] => |_, _| async { Err(no_locks()) };
+    GetObjectRetention: GET Object ["retention"] => |_, _| async { Err(no_locks()) };
     ListParts: GET Object ["uploadId"] => |req, _| multipart::parts(req);
     GetObject: GET Object [] => |req, _| read::get(req);
     HeadObject: HEAD Object [] => |req, _| read::get(req);
     PutObjectAcl: PUT Object ["acl", "versionId"] => |_, _| async { Err(no_acls()) };
+    PutObjectLegalHold: PUT Object ["legal-hold", "versionId"] => |_, _| async { Err(no_locks()) };
+    PutObjectRetention: PUT Object ["retention", "versionId"] => |_, _| async { Err(no_locks()) };
     PutObjectTagging: PUT Object ["tagging", "versionId"] => |req, body| write::put_tags(req, body);
     RenameObject: PUT Object ["renameObject"] RENAME_SOURCE => |req, _| rename::rename(req);
     UploadPartCopy: PUT Object ["uploadId", "partNumber"] COPY_SOURCE => |req, _| multipart::copy_part(req);
@@ -124,6 +130,8 @@ static OPERATIONS: &[Operation] = operations! {
     DeleteBucketCors: DELETE Bucket ["cors"] => |req, _| buckets::delete_setting(req, cors::ATTRIBUTE);
     DeleteBucketLifecycle: DELETE Bucket ["lifecycle"] => |req, _| lifecycle::delete(req);
     DeleteBucketTagging: DELETE Bucket ["tagging"] => |req, _| buckets::delete_setting(req, tags::ATTRIBUTE);
+    DeleteBucketPolicy: DELETE Bucket ["policy"] => |req, _| buckets::delete_unset(req);
+    DeletePublicAccessBlock: DELETE Bucket ["publicAccessBlock"] => |req, _| buckets::delete_unset(req);
     DeleteBucket: DELETE Bucket [] => |req, _| buckets::delete(req);
 };
 
@@ -173,14 +181,26 @@ impl Operation {
         }
     }
 
+    /// Those that it decides, if it is a write.
+    fn conditions(&self) -> &'static [&'static str] {
+        match self.name {
+            "PutObject"
+            | "PostObject"
+            | "CopyObject"
+            | "RenameObject"
+            | "CreateMultipartUpload"
+            | "CompleteMultipartUpload" => &CONDITIONS,
+            "DeleteObject" => &["if-match"],
+            _ => &[],
+        }
+    }
+
     pub(crate) async fn run(&'static self, req: S3Request, body: RawBody) -> HttpResult {
         let may_take_long =
             matches!(self.name, "CompleteMultipartUpload" | "CopyObject" | "UploadPartCopy");
         let work = async move {
-            refuse_headers(&req.head, self.header)?;
-            if req.head.has_header("x-amz-expected-bucket-owner") {
-                Box::pin(require_owner(&req)).await?;
-            }
+            refuse_headers(&req.head, self.header, self.conditions())?;
+            req.require_owner(&req.head.bucket, "x-amz-expected-bucket-owner").await?;
             match (self.handler)(&req, body).await {
                 Err(problem) if self.target == Target::Object && may_lack_bucket(&problem) => {
                     Box::pin(req.bucket()).await.and(Err(problem))
@@ -194,13 +214,6 @@ impl Operation {
 
 fn may_lack_bucket(problem: &Problem) -> bool {
     problem.status() == StatusCode::NOT_FOUND || problem.kind() == Some(ErrorKind::ParentMissing)
-}
-
-async fn require_owner(req: &S3Request) -> Result<(), Problem> {
-    let owner = req.bucket().await?.owner;
-    let is_expected =
-        req.head.header("x-amz-expected-bucket-owner")? == Some(xml::owner_id(owner.as_deref()));
-    is_expected.then_some(()).ok_or_else(|| access_denied("the bucket has another owner"))
 }
 
 /// Clients of these operations look for an error in the body of a 200.
@@ -222,4 +235,23 @@ async fn patiently(mut work: BoxFuture<'static, HttpResult>) -> HttpResult {
     });
     let start = stream::iter([Ok(Bytes::from_static(xml::DECLARATION.as_bytes()))]);
     Ok(xml::respond(Body::from_stream(start.chain(rest))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn long_work_sends_spaces_and_then_one_document() {
+        let outcomes = [Ok(xml::Xml::bare("Done").respond()), Err(invalid_request("late"))];
+        for (outcome, root) in outcomes.into_iter().zip(["Done", "Error"]) {
+            let work = tokio::time::sleep(PATIENCE * 7 / 2).map(|()| outcome);
+            let response = patiently(work.boxed()).await.unwrap();
+            assert_eq!(response.status(), StatusCode::OK);
+            let body = response.into_body().collect().await.unwrap().to_bytes();
+            let text = str::from_utf8(&body).unwrap();
+            assert!(text.starts_with(&format!("{}  <{root}>", xml::DECLARATION)), "{text}");
+            xml::parse(text, root).unwrap();
+        }
+    }
 }

@@ -7,6 +7,7 @@ use super::{
     copy::decode_source,
     errors::{invalid_argument, invalid_request, no_such_key},
     key::Key,
+    lifecycle,
     request::S3Request,
     unsupported::RENAME_SOURCE,
     write::{MAX_ATTEMPTS, contended, find_for_writing, imply_folder, is_outdated},
@@ -28,6 +29,20 @@ pub(super) async fn rename(req: &S3Request) -> HttpResult {
     let from = Key::parse(&head.bucket, name).map_err(|_| no_such_key(name))?;
     if from.is_folder != to.is_folder {
         return Err(invalid_request("both keys must end in a slash, or neither"));
+    }
+    if name != text
+        && let Ok(other) = Key::parse(&head.bucket, &text)
+        && find_for_writing(req, &other.path).await?.is_some()
+        && find_for_writing(req, &from.path).await?.is_some()
+    {
+        return Err(invalid_request(format!(
+            "{RENAME_SOURCE} names one key with its bucket, and another without"
+        )));
+    }
+    if from.is_folder && lifecycle::has_rule_within(&req.bucket().await?, &from.path) {
+        return Err(invalid_request(
+            "a lifecycle rule is for this folder or one in it; remove the rule first",
+        ));
     }
     let (of_source, of_target) = (Stated::of(head, "x-amz-rename-source-")?, Stated::of(head, "")?);
     for _ in 0..MAX_ATTEMPTS {

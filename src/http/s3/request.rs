@@ -8,9 +8,10 @@ use axum::{
 };
 
 use super::{
-    errors::{invalid_argument, no_such_bucket},
+    errors::{access_denied, invalid_argument, no_such_bucket},
     key::{Key, bucket_path},
     signature::ChunkSigner,
+    xml::owner_id,
 };
 use crate::{
     Conditions, Entry, ErrorKind, Patch, Path, Result,
@@ -101,6 +102,15 @@ impl S3Request {
     pub(super) async fn bucket_named(&self, name: &str) -> Result<Entry, Problem> {
         let found = self.find(&bucket_path(name)?).await?;
         found.filter(|entry| entry.directory).ok_or_else(|| no_such_bucket(name))
+    }
+
+    /// Holds a bucket to the owner that `header` names, if that is given.
+    pub(super) async fn require_owner(&self, bucket: &str, header: &str) -> Result<(), Problem> {
+        let Some(expected) = self.head.header(header)? else { return Ok(()) };
+        let owner = Box::pin(self.bucket_named(bucket)).await?.owner;
+        (expected == owner_id(owner.as_deref()))
+            .then_some(())
+            .ok_or_else(|| access_denied("the bucket has another owner"))
     }
 
     /// Sets an attribute of this very entry, or with `None` removes it.

@@ -10,9 +10,14 @@ use crate::http::common::Problem;
 pub(super) const COPY_SOURCE: &str = "x-amz-copy-source";
 pub(super) const RENAME_SOURCE: &str = "x-amz-rename-source";
 pub(super) const WRITE_OFFSET: &str = "x-amz-write-offset-bytes";
+pub(super) const CONDITIONS: [&str; 3] = ["if-match", "if-none-match", "if-unmodified-since"];
 
-/// `honoured` is the one of the three above that the operation takes, if any.
-pub(super) fn refuse_headers(head: &Head, honoured: Option<&str>) -> Result<(), Problem> {
+/// `honoured` is the one of the first three that the operation takes, if any.
+pub(super) fn refuse_headers(
+    head: &Head,
+    honoured: Option<&str>,
+    conditions: &[&str],
+) -> Result<(), Problem> {
     let writes = !head.parts.method.is_safe();
     for (name, value) in &head.parts.headers {
         let name = name.as_str();
@@ -37,6 +42,9 @@ pub(super) fn refuse_headers(head: &Head, honoured: Option<&str>) -> Result<(), 
             _ if name.starts_with("x-amz-") && name.contains("object-lock-") => {
                 not_implemented("Object Lock")
             }
+            _ if CONDITIONS.contains(&name) && !conditions.contains(&name) => {
+                not_implemented(format!("{name} on this request"))
+            }
             "x-amz-mfa" => not_implemented("MFA"),
             "x-amz-storage-class" if !is("STANDARD") => {
                 bad_request("InvalidStorageClass", "the only storage class is STANDARD")
@@ -50,6 +58,10 @@ pub(super) fn refuse_headers(head: &Head, honoured: Option<&str>) -> Result<(), 
         return Err(refusal);
     }
     Ok(())
+}
+
+pub(super) fn no_locks() -> Problem {
+    invalid_request("Bucket is missing Object Lock Configuration")
 }
 
 pub(super) fn no_acls() -> Problem {

@@ -390,4 +390,52 @@ mod tests {
             }
         }
     }
+
+    /// The calls and the names that a page of 1,000 takes from the middle of so many numbered names.
+    async fn cost(count: usize, in_folders: bool, skips_hundreds: bool) -> (usize, usize) {
+        let spent = parking_lot::Mutex::new((0, 0));
+        let read = |folder: Path, query: KeyQuery| {
+            let (count, is_folder) =
+                if folder.is_root() { (count, in_folders) } else { (1, false) };
+            let number = |after: &str| format!("{after:0<7.7}").parse::<usize>().unwrap_or(0) + 1;
+            let first = query.after.as_deref().map_or(0, number);
+            let object = || ObjectVersion::of_folder(UNIX_EPOCH, None);
+            let names = Vec::from_iter((first..count).take(query.limit).map(|number| KeyName {
+                name: Name::new(&format!("{number:07}")).unwrap(),
+                folder: is_folder.then(|| (FolderRole::Implied, object())),
+                versions: (!is_folder).then(object).into_iter().collect(),
+            }));
+            let more_after = names.get(query.limit - 1).map(|last| last.name.key().to_owned());
+            let mut spent = spent.lock();
+            *spent = (spent.0 + 1, spent.1 + names.len());
+            std::future::ready(Ok(KeyPage { names, more_after })).boxed()
+        };
+        let mut walk = Walk {
+            read: &read,
+            with_history: false,
+            stops_at_folders: false,
+            wanted: 1000,
+            width: 32,
+            max_weight: 1 << 20,
+            floor: format!("{:07}", count / 2),
+            levels: vec![Level::top(Path::root(), "", "", None)],
+        };
+        for _ in 0..1000 {
+            let key = walk.next().await.unwrap().unwrap().key;
+            if skips_hundreds {
+                walk.floor = format!("{}99", &key[..5]) + "\0";
+            }
+        }
+        *spent.lock()
+    }
+
+    #[tokio::test]
+    async fn a_page_costs_the_same_among_any_number_of_keys() {
+        for count in [4000, 1_000_000] {
+            assert_eq!(cost(count, false, false).await, (1, 1000));
+            assert_eq!(cost(count, true, false).await, (1001, 2000));
+        }
+        let (_, names) = cost(1_000_000, false, true).await;
+        assert!(names < 1000 * (SHORT_PAGE + 1), "{names}");
+    }
 }

@@ -161,10 +161,11 @@ impl<'a> RequestContext<'a> {
             |_| Err(Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the server has a bug"));
         let mut response = result.unwrap_or_else(panicked).unwrap_or_else(|problem| {
             let detail = problem.status().is_server_error().then(|| problem.detail().to_owned());
-            // A full quota is no fault of the server's.
-            let is_quota = problem.kind() == Some(ErrorKind::QuotaExceeded);
+            // Neither a full quota nor what is not supported is a fault of the server's.
+            let is_refusal = problem.kind() == Some(ErrorKind::QuotaExceeded)
+                || problem.status() == StatusCode::NOT_IMPLEMENTED;
             let response = render(self, self.challenge_if_anonymous(problem));
-            if response.status().is_server_error() && !is_quota {
+            if response.status().is_server_error() && !is_refusal {
                 let Self { method, operation: op, .. } = self;
                 let request_id = self.id.as_ref().and_then(|id| id.to_str().ok());
                 let (path, status) = (&*redact(self.uri.path()), response.status().as_u16());

@@ -109,6 +109,13 @@ async fn append_part(req: FileRequest, body: Body) -> HttpResult {
     let offset = headers::number(&req, OFFSET)?.ok_or_else(|| {
         Problem::bad_request("Upload-Offset is missing; HEAD tells where to go on")
     })?;
+    // tus-js-client repeats it with every part.
+    let kind = headers::kind(&req)?;
+    if kind != UploadKind::Sequential && req.files.upload(id).await?.kind != kind {
+        return Err(Problem::bad_request(
+            "state Upload-Concat when the upload begins, not with a part",
+        ));
+    }
     let length = headers::number(&req, LENGTH)?;
     let conditions = req.overwrite_conditions()?;
     let (body, expected) = headers::part(&req, body)?;

@@ -48,7 +48,6 @@ async fn a_header_that_is_not_honoured_stops_every_upload(site: Site) {
         ("Upload-Offset", "4"),
         ("Upload-Complete", "?0"),
         ("Upload-Incomplete", "?1"),
-        ("Upload-Concat", "partial"),
         ("Upload-Concat", "final;/-/uploads/a /-/uploads/b"),
         ("X-HTTP-Method-Override", "DELETE"),
         ("X-HTTP-Method", "MOVE"),

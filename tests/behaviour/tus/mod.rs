@@ -1,6 +1,7 @@
 //! Resumable uploads.
 
 mod completion;
+mod concatenation;
 mod protocol;
 mod sender;
 mod survival;
@@ -13,7 +14,8 @@ use crate::{
 
 pub fn cases() -> Vec<Case> {
     let clients = cases![tuspy].into_iter().map(|case| Case { needs_tools: true, ..case });
-    let groups = [completion::cases(), protocol::cases(), survival::cases()];
+    let groups =
+        [completion::cases(), concatenation::cases(), protocol::cases(), survival::cases()];
     groups.into_iter().flatten().chain(clients).collect()
 }
 

@@ -59,7 +59,7 @@ async fn the_version_and_the_extensions_are_announced(site: Site) {
     let (top, tus) = (site.at(""), Tus::of(&site));
     let options = top.request("OPTIONS", "/-/uploads").await.expect(204);
     assert_eq!(options.header("tus-version"), "1.0.0");
-    assert_eq!(options.header("tus-extension").split(',').count(), 6);
+    assert_eq!(options.header("tus-extension").split(',').count(), 7);
     assert!(options.header("tus-checksum-algorithm").contains("sha1"));
 
     let url = tus.begin("/f", 1).await;

@@ -79,7 +79,7 @@ pub(crate) async fn begin(
         return Err(Error::new(ErrorKind::TooLarge, limit));
     }
     if state.kind != UploadKind::Partial {
-        file.retry(ops, || create::precheck(ops, &file)).await?;
+        ops.retry_on_conflict(|| create::precheck(ops, &file)).await?;
     }
     Room::require(ops, path, Usage::of_file(length.unwrap_or(0))).await?;
 

@@ -128,14 +128,20 @@ pub(super) fn require_whole(upload: &StagedUpload) -> Result<()> {
 
 /// What was asked for at the start, by someone with the rights that they have now.
 pub(super) fn new_file(state: &StoredUpload, acting: Conditions) -> Arc<NewFile> {
-    let state = state.clone();
+    let (state, if_unmodified_since) =
+        (state.clone(), state.if_unmodified_since.map(from_unix_millis));
     let conditions = match state.kind {
-        // Its conditions come at its end.
-        UploadKind::Multipart => acting,
+        // Its conditions may come at its end instead.
+        UploadKind::Multipart => Conditions {
+            if_match: acting.if_match.or(state.if_match),
+            if_none_match: acting.if_none_match.or(state.if_none_match),
+            if_unmodified_since: acting.if_unmodified_since.or(if_unmodified_since),
+            ..acting
+        },
         _ => Conditions {
             if_match: state.if_match,
             if_none_match: state.if_none_match,
-            if_unmodified_since: state.if_unmodified_since.map(from_unix_millis),
+            if_unmodified_since,
             lists: state.lists,
             ..acting
         },

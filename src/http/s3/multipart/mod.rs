@@ -14,7 +14,7 @@ pub(super) use self::{
 use super::{
     checksums,
     copy::{add_source_version, open_source},
-    errors::{bad_request, invalid_argument, invalid_request},
+    errors::{bad_request, invalid_argument, invalid_request, precondition_failed},
     metadata::Metadata,
     payload::{Payload, RawBody},
     read::{add_etag, part_number},
@@ -23,8 +23,10 @@ use super::{
     xml::Xml,
 };
 use crate::{
-    Conditions, CreateOptions,
-    api::{ObjectChecksums, Upload, UploadKind, UploadOptions},
+    api::{
+        ObjectChecksums, Upload, UploadKind, UploadOptions,
+        time::{parse_http_date, unix_seconds},
+    },
     http::common::{HttpResult, Problem},
 };
 
@@ -35,9 +37,7 @@ pub(super) async fn create(req: &S3Request) -> HttpResult {
             "a key that ends in a slash is a folder, and cannot have content",
         ));
     }
-    let conditions = Conditions { by_key: true, ..Conditions::default() };
-    let file =
-        CreateOptions { conditions, ..create_options(req, Metadata::of_request(&req.head)?)? };
+    let file = create_options(req, Metadata::of_request(&req.head)?)?;
     let options = UploadOptions { file, kind: UploadKind::Multipart, note: Plan::to_note(plan) };
     let upload = req.files.begin_upload(&key.path, options).await?;
     let mut xml = Xml::new("InitiateMultipartUploadResult");
@@ -58,6 +58,12 @@ pub(super) async fn create(req: &S3Request) -> HttpResult {
 
 pub(super) async fn abort(req: &S3Request) -> HttpResult {
     let upload = find_unfinished(req).await?;
+    let stated = req.head.header("x-amz-if-match-initiated-time")?;
+    if stated.is_some_and(|it| {
+        parse_http_date(it).map(unix_seconds) != Some(unix_seconds(upload.created))
+    }) {
+        return Err(precondition_failed("x-amz-if-match-initiated-time"));
+    }
     req.files.end_upload(upload.id).await.map_err(|error| as_upload_error(error.into()))?;
     Ok(no_content())
 }

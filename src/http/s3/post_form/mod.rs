@@ -12,6 +12,7 @@ use futures_util::TryStreamExt;
 
 use super::{
     errors::{bad_request, invalid_argument, refusal},
+    key::encode_key,
     metadata::Metadata,
     payload::{Checksummed, Payload, RawBody},
     request::{Head, S3Request, set_header},
@@ -20,15 +21,22 @@ use super::{
     write::{store, written},
     xml::Xml,
 };
-use crate::http::common::{HttpResult, Problem, form_data::Form, own_origin, percent_encode};
+use crate::http::common::{HttpResult, Problem, form_data::Form, own_origin};
 
 /// Of all that comes before the file.
 const MAX_FIELD_BYTES: usize = 32 << 10;
 const REDIRECT: &str = "success_action_redirect";
 const STATUS: &str = "success_action_status";
-/// Those that say where the request is from.
-const KEPT_HEADERS: [&str; 5] =
-    ["host", "origin", "user-agent", "x-forwarded-host", "x-forwarded-proto"];
+/// Those that say where the request is from, or that can only narrow it.
+const KEPT_HEADERS: [&str; 7] = [
+    "host",
+    "if-match",
+    "if-none-match",
+    "origin",
+    "user-agent",
+    "x-forwarded-host",
+    "x-forwarded-proto",
+];
 
 /// By their names in lower case.
 type Fields = BTreeMap<String, String>;
@@ -115,7 +123,7 @@ fn signature_in(fields: &Fields) -> Result<Option<Signature>, Problem> {
     Signature::of_policy(policy, stated, signer).map(Some)
 }
 
-/// No header of the request itself counts, since the policy covers none.
+/// No other header of the request itself counts, since the policy covers none.
 fn take_fields(head: &mut Head, fields: Fields) -> Result<(), Problem> {
     let mut headers = HeaderMap::new();
     for name in KEPT_HEADERS {
@@ -156,9 +164,8 @@ pub(super) async fn post(req: &S3Request, body: RawBody) -> HttpResult {
     let payload = Payload::new(req, body, Checksummed::Body(None))?;
     let entry = store(req, &key, payload, Metadata::of_request(head)?).await?;
     let (mut response, etag) = (written(&entry), entry.object_etag());
-    let names: Vec<_> = head.key.split('/').map(|name| percent_encode(name).to_string()).collect();
     let folder = own_origin(&head.parts) + head.parts.uri.path().trim_end_matches('/');
-    let mut location = format!("{folder}/{}", names.join("/"));
+    let mut location = format!("{folder}/{}", encode_key(&head.key));
     let redirect = head.option(REDIRECT).and_then(|it| url::Url::parse(it).ok());
     *response.status_mut() = match (redirect, head.option(STATUS)) {
         (Some(mut url), _) => {

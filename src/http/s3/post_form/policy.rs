@@ -17,6 +17,7 @@ use crate::{
 
 /// No condition need name these.
 const EXEMPT: [&str; 4] = ["policy", "x-amz-signature", "signature", "awsaccesskeyid"];
+const EXEMPT_PREFIXES: [&str; 2] = ["x-ignore-", "x-amz-checksum-"];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -81,10 +82,9 @@ pub(super) fn check(
             _ => return Err(invalid("a condition is malformed")),
         }
     }
-    let named = fields
-        .keys()
-        .map(String::as_str)
-        .filter(|it| !EXEMPT.contains(it) && !it.starts_with("x-ignore-"));
+    let named = fields.keys().map(String::as_str).filter(|it| {
+        !EXEMPT.contains(it) && !EXEMPT_PREFIXES.iter().any(|start| it.starts_with(start))
+    });
     match named.chain(["bucket"]).find(|name| !covered.contains(*name)) {
         Some(name) => Err(access_denied(format!(
             "Invalid according to Policy: no condition covers {name:.80}"

@@ -13,6 +13,7 @@ use crate::{
         common::{Problem, percent_encode},
         s3::{
             errors::{access_denied, bad_request, invalid_argument, invalid_request},
+            key::encode_key,
             request::Head,
         },
     },
@@ -54,9 +55,7 @@ pub fn read(head: &Head) -> Result<Option<Signature>, Problem> {
     let (access_key_id, scope) = split_credential(stated.credential, &stated.time)?;
     let rest = canonical_rest(head, &stated)?;
     let sent = head.parts.uri.path();
-    let decoded = percent_decode_str(sent).decode_utf8_lossy();
-    let names: Vec<_> = decoded.split('/').map(|name| percent_encode(name).to_string()).collect();
-    let mut paths = vec![names.join("/")];
+    let mut paths = vec![encode_key(&percent_decode_str(sent).decode_utf8_lossy())];
     paths.extend((paths[0] != sent).then(|| sent.to_owned()));
     let text = |path| {
         let request = Sha256::new_with_prefix(format!("{}\n{path}\n", head.parts.method));
@@ -159,8 +158,12 @@ fn canonical_rest(head: &Head, stated: &Stated) -> Result<Vec<u8>, Problem> {
     options.sort();
     let options: Vec<_> = options.iter().map(|(name, value)| format!("{name}={value}")).collect();
     let mut text = (options.join("&") + "\n").into_bytes();
-    if !signed.is_sorted_by(|one, next| one < next) {
-        return Err(malformed("SignedHeaders must be in order, and name each header once"));
+    if !signed.is_sorted_by(|one, next| one < next)
+        || stated.signed_headers.contains(char::is_uppercase)
+    {
+        return Err(malformed(
+            "SignedHeaders must be in lower case and in order, and name each header once",
+        ));
     }
     for name in signed {
         let mut values: Vec<_> =
