@@ -22,6 +22,7 @@ pub struct Connection {
     /// Of the last response.
     location: Vec<u8>,
     cookie: Vec<u8>,
+    pub etag: Vec<u8>,
     /// Sent with each GET. Each ends in CRLF.
     pub get_headers: &'static str,
     /// Whether [`Self::put`] and [`Self::get`] speak WebHDFS.
@@ -37,6 +38,7 @@ impl Connection {
             received: BytesMut::new(),
             location: Vec::new(),
             cookie: Vec::new(),
+            etag: Vec::new(),
             get_headers: "",
             webhdfs: false,
         })
@@ -46,6 +48,27 @@ impl Connection {
     pub async fn put(&mut self, path: &str, offset: usize, length: usize) -> Result {
         let target = if self.webhdfs { &self.begin_create(path).await? } else { path };
         self.send("PUT", target, "", offset, length).await
+    }
+
+    /// The same, but the body waits until the server asks for it.
+    pub async fn put_when_asked(
+        &mut self,
+        path: &str,
+        headers: &str,
+        offset: usize,
+        length: usize,
+    ) -> Result {
+        if length == 0 {
+            return self.call("PUT", path, headers, "").await.map(drop);
+        }
+        let head = head("PUT", path, &format!("{headers}Expect: 100-continue\r\n"), length);
+        self.socket.write_all(head.as_bytes()).await?;
+        let status = self.response(|_| ()).await?;
+        check(status == 100, || format!("PUT {path} was answered {status}"))?;
+        for piece in pieces(offset, length) {
+            self.socket.write_all(piece).await?;
+        }
+        check_status("PUT", path, self.response(|_| ()).await?)
     }
 
     /// Adds `length` bytes of [`content`] to a file that has the first `offset`.
@@ -115,6 +138,16 @@ impl Connection {
     /// Downloads a file, and checks that it is what [`Self::put`] sent.
     pub async fn get(&mut self, path: &str, offset: usize, length: usize) -> Result {
         let target = if self.webhdfs { &format!("/webhdfs/v1{path}?op=OPEN") } else { path };
+        self.get_with(target, self.get_headers, offset, length).await
+    }
+
+    pub async fn get_with(
+        &mut self,
+        path: &str,
+        headers: &str,
+        offset: usize,
+        length: usize,
+    ) -> Result {
         let (mut seen, mut same) = (0, true);
         let compare = |bytes: &[u8]| {
             for piece in bytes.chunks(PIECE_BYTES) {
@@ -122,7 +155,7 @@ impl Connection {
                 seen += piece.len();
             }
         };
-        self.stream("GET", target, self.get_headers, "", compare).await?;
+        self.stream("GET", path, headers, "", compare).await?;
         check(same && seen == length, || format!("GET {path} gave wrong bytes"))
     }
 
@@ -172,6 +205,7 @@ impl Connection {
                 let head = (response.code, length, header("transfer-encoding").is_some());
                 self.location = header("location").map_or(Vec::new(), |header| header.value.into());
                 self.cookie = header("set-cookie").map_or(Vec::new(), |header| header.value.into());
+                self.etag = header("etag").map_or(Vec::new(), |header| header.value.into());
                 self.received.advance(end);
                 break head;
             }

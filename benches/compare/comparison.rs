@@ -20,9 +20,11 @@ pub struct Comparison<'a> {
     pub options: &'a Options,
     pub store: Store,
     pub field: Field<'a>,
+    /// From beside the embedded store. Filling the peers again would take minutes.
+    pub s3_peers: &'a mut Outcomes,
 }
 
-type Outcomes = HashMap<Run, Outcome>;
+pub type Outcomes = HashMap<Run, Outcome>;
 
 impl Comparison<'_> {
     /// Gives the main table's bars.
@@ -51,6 +53,7 @@ impl Comparison<'_> {
             Table::Main => "",
             Table::Wide => ", the wide case",
             Table::Features => ", other features",
+            Table::S3 => ", by S3",
         };
         println!(
             "\n{}{name}: median (least to most) of {} rounds",
@@ -59,10 +62,11 @@ impl Comparison<'_> {
         header(&["Work", "cassdav", "Baseline", "Ratio", "Target"]);
         let groups: Vec<_> =
             rows.chunk_by(|one, next| self.rivals(*one) == self.rivals(*next)).collect();
-        let (mut outcomes, mut bars) = (Outcomes::new(), Vec::new());
+        let (mut outcomes, mut bars) = (self.s3_peers.clone(), Vec::new());
         for group in groups {
-            let runs: Vec<_> =
+            let mut runs: Vec<_> =
                 group.iter().map(|row| row.ours()).chain(self.rivals(group[0])).collect();
+            runs.retain(|run| !self.s3_peers.contains_key(run));
             outcomes.extend(self.field.measure(&runs).await?);
             for &row in group {
                 for baseline in row.baselines(self.store) {
@@ -71,8 +75,13 @@ impl Comparison<'_> {
             }
         }
         bars.push(self.print_memory(table)?);
-        if rows[0].has_all_peers(self.store) && !self.options.peers.is_empty() {
+        let any_ran = self.peers(rows[0]).any(|peer| self.field.peers.contains_key(&peer));
+        if rows[0].has_all_peers(self.store) && any_ran {
             self.print_peers(rows, &outcomes);
+        }
+        if table == Table::S3 && self.store == Store::Embedded {
+            outcomes.retain(|run, _| matches!(run.0, Who::Peer(_)));
+            *self.s3_peers = outcomes;
         }
         Ok(bars)
     }
@@ -88,8 +97,14 @@ impl Comparison<'_> {
         runs
     }
 
+    /// Those that speak the row's protocol.
+    fn peers(&self, row: Row) -> impl Iterator<Item = Peer> {
+        let by_s3 = row.table() == Table::S3;
+        self.options.peers.iter().copied().filter(move |peer| peer.speaks_s3() == by_s3)
+    }
+
     fn peer_runs(&self, row: Row) -> Vec<Run> {
-        self.options.peers.iter().map(|peer| (Who::Peer(*peer), row.ours().1)).collect()
+        self.peers(row).map(|peer| (Who::Peer(peer), row.ours().1)).collect()
     }
 
     fn print_row(&self, row: Row, baseline: &Baseline, outcomes: &Outcomes) -> Option<Bar> {
@@ -112,17 +127,22 @@ impl Comparison<'_> {
         };
         let rounds = samples(row.ours())?.iter().zip(their_samples);
         let speeds = rounds.map(|(ours, theirs)| theirs.seconds_each() / ours.seconds_each());
-        let (ratio, of, bound, target) = match baseline.target {
-            Target::Speed(target) => (Spread::of(speeds), "speed", "at least", target),
-            Target::Time(target) => (Spread::of(speeds.map(f64::recip)), "time", "at most", target),
+        let (ratio, of) = match baseline.target {
+            Target::Speed(_) | Target::Unset => (Spread::of(speeds), "speed"),
+            Target::Time(_) => (Spread::of(speeds.map(f64::recip)), "time"),
         };
-        let margin = match baseline.target {
-            Target::Speed(_) => ratio.median / target,
-            Target::Time(_) => target / ratio.median,
+        let shown = ratio.show(&format!("x its {of}"));
+        let (bound, target, margin) = match baseline.target {
+            Target::Speed(target) => ("at least", target, ratio.median / target),
+            Target::Time(target) => ("at most", target, target / ratio.median),
+            Target::Unset => {
+                line(&[&title, &ours, &theirs, &shown, ""]);
+                return None;
+            }
         };
         let goal = format!("{bound} {target}x");
         let judged = format!("{goal}, {}", verdict(margin >= 1.0));
-        line(&[title.clone(), ours, theirs, ratio.show(&format!("x its {of}")), judged]);
+        line(&[title.clone(), ours, theirs, shown, judged]);
         let label = format!("{}x the {of} of {name} ({goal})", number(ratio.median));
         Some(Bar { title, label, margin })
     }
@@ -146,7 +166,7 @@ impl Comparison<'_> {
 
     fn print_peers(&self, rows: &[Row], outcomes: &Outcomes) {
         let across = |first: String, cell: &dyn Fn(Peer) -> String| -> Vec<String> {
-            [first].into_iter().chain(self.options.peers.iter().copied().map(cell)).collect()
+            [first].into_iter().chain(self.peers(rows[0]).map(cell)).collect()
         };
         header(&across("Work".into(), &|peer| peer.name().into()));
         for row in rows {
@@ -170,13 +190,23 @@ impl Comparison<'_> {
             None => return "not run".into(),
         };
         let figures = match run.1 {
-            Work::PutLarge | Work::GetLarge | Work::TusLarge | Work::ZipLarge => {
+            Work::PutLarge | Work::GetLarge | Work::TusLarge | Work::ZipLarge | Work::Multipart => {
                 figures::rate(samples, self.options.sizes.large_mib, " MiB/s")
             }
             Work::PutSmall(_)
             | Work::GetSmall(_)
             | Work::GetSmallSignedIn
             | Work::GetSmallInSession => figures::rate(samples, 1, "/s"),
+            Work::ListKeys => {
+                let rate = figures::rate(samples, 1, " keys/s");
+                match samples[0].count {
+                    all if all == self.options.sizes.keys => rate,
+                    fewer => format!(
+                        "{rate}, of only the {fewer} keys that it stored in {:?}",
+                        self.options.fill_time
+                    ),
+                }
+            }
             _ => figures::time(samples),
         };
         match samples.len() {

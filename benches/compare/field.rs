@@ -13,11 +13,12 @@ use crate::{
     content::SMALL_BYTES,
     disk::Disk,
     driver::Driver,
-    peers::Peer,
+    peers::{Peer, s3_keys},
     process::{Server, settle},
-    rows::{Run, Who},
+    rows::{Run, Table, Who},
+    s3::{self, S3},
     site::Site,
-    stores::{Cassandra, start_cassdav},
+    stores::{Cassandra, new_s3_keys, start_cassdav},
     timing::Sample,
     webdav::WebDav,
     work::{Contender, Result, Work},
@@ -46,12 +47,17 @@ impl<'a> Field<'a> {
         cassandra: Option<&'a Cassandra>,
     ) -> Result<Self> {
         let sizes = options.sizes;
-        let (cassdav, webhdfs) =
+        let (cassdav, ports) =
             start_cassdav(&options.program, &folder.join("cassdav"), cassandra).await?;
         let site = Site::new(cassdav.address, sizes.connections, SMALL_BYTES);
         let mut contenders: HashMap<Who, Box<dyn Contender>> = HashMap::new();
-        for (who, webhdfs) in [(Who::Cassdav, None), (Who::Webhdfs, Some(webhdfs))] {
+        for (who, webhdfs) in [(Who::Cassdav, None), (Who::Webhdfs, Some(ports.webhdfs))] {
             contenders.insert(who, Box::new(WebDav::new(Site { webhdfs, ..site }, sizes, true)));
+        }
+        if options.tables.contains(&Table::S3) {
+            let keys = new_s3_keys(&cassdav).await?;
+            s3::prepare(ports.s3, &keys).await?;
+            contenders.insert(Who::S3, Box::new(S3::new(ports.s3, keys, sizes, Duration::MAX)));
         }
         contenders.insert(Who::Disk, Box::new(Disk { file: folder.join("plain"), sizes }));
         if let Some(node) = cassandra {
@@ -102,8 +108,13 @@ impl<'a> Field<'a> {
         }
         let (server, sizes) = (peer.start(self.folder).await, self.options.sizes);
         if let Ok(server) = &server {
-            let site = Site::new(server.address, sizes.connections, SMALL_BYTES);
-            self.contenders.insert(Who::Peer(peer), Box::new(WebDav::new(site, sizes, false)));
+            let contender: Box<dyn Contender> = if peer.speaks_s3() {
+                Box::new(S3::new(server.address, s3_keys(), sizes, self.options.fill_time))
+            } else {
+                let site = Site::new(server.address, sizes.connections, SMALL_BYTES);
+                Box::new(WebDav::new(site, sizes, false))
+            };
+            self.contenders.insert(Who::Peer(peer), contender);
         }
         self.peers.insert(peer, server);
     }
@@ -114,9 +125,11 @@ impl<'a> Field<'a> {
         if let Err(error) = &self.peers[&peer] {
             return Ok(Err(error.to_string()));
         }
-        Ok(match timeout(PEER_TIMEOUT, self.contenders[&who].run(work)).await {
+        let filling = if work == Work::ListKeys { self.options.fill_time } else { Duration::ZERO };
+        let limit = PEER_TIMEOUT + filling;
+        Ok(match timeout(limit, self.contenders[&who].run(work)).await {
             Ok(sample) => sample.map_err(|error| error.to_string()),
-            Err(_) => Err(format!("a round took over {PEER_TIMEOUT:?}")),
+            Err(_) => Err(format!("a round took over {limit:?}")),
         })
     }
 

@@ -7,7 +7,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    comparison::Comparison,
+    comparison::{Comparison, Outcomes},
     field::Field,
     growth::Subject,
     peers::Peer,
@@ -20,6 +20,7 @@ use crate::{
 
 mod accounts;
 mod archive;
+mod bucket;
 mod chart;
 mod client;
 mod comparison;
@@ -35,6 +36,8 @@ mod listing;
 mod peers;
 mod process;
 mod rows;
+mod s3;
+mod signature;
 mod site;
 mod stores;
 mod timing;
@@ -60,7 +63,7 @@ struct Options {
     #[arg(long, value_delimiter = ',')]
     rows: Option<Vec<Row>>,
     /// Peers to measure; none, if the option stands alone
-    #[arg(long, value_delimiter = ',', num_args = 0..=1, default_values = ["nginx", "apache", "dufs", "rclone", "seaweedfs"])]
+    #[arg(long, value_delimiter = ',', num_args = 0..=1, default_values = ["nginx", "apache", "dufs", "rclone", "seaweedfs", "minio", "seaweedfs-s3", "garage"])]
     peers: Vec<Peer>,
     /// Recorded rounds of each row
     #[arg(long, default_value_t = 5, value_parser = positive)]
@@ -68,6 +71,9 @@ struct Options {
     /// A peer sits out a row's further rounds once its recorded ones have taken this long
     #[arg(long, default_value = "4s", value_parser = humantime::parse_duration)]
     peer_time: Duration,
+    /// A peer lists only the keys that it could store in this time
+    #[arg(long, default_value = "60s", value_parser = humantime::parse_duration)]
+    fill_time: Duration,
     /// On Cassandra, how long each row goes on unrecorded after its first round
     #[arg(long, default_value = "3s", value_parser = humantime::parse_duration)]
     warm_up: Duration,
@@ -131,7 +137,7 @@ async fn run(options: &Options) -> Result {
     // A thousand connections come too close to the usual limit.
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
-    let mut bars = Vec::new();
+    let (mut bars, mut s3_peers) = (Vec::new(), Outcomes::new());
     for &store in &options.stores {
         let scratch = tempfile::tempdir_in(&options.folder)?;
         let folder = scratch.path().canonicalize()?;
@@ -154,7 +160,8 @@ async fn run(options: &Options) -> Result {
             turns.events(store).await?;
         } else {
             let field = Field::start(options, &folder, cassandra.as_ref()).await?;
-            bars.push((store, Comparison { options, store, field }.run().await?));
+            let comparison = Comparison { options, store, field, s3_peers: &mut s3_peers };
+            bars.push((store, comparison.run().await?));
         }
     }
     if let Some(file) = &options.chart {

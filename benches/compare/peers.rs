@@ -1,20 +1,29 @@
-//! Starts the other WebDAV servers. Each has its defaults, but no access log and no limit to a
-//! body or to a connection's requests.
+//! Starts the other servers. Each has its defaults, but no access log and no limit to a body
+//! or to a connection's requests.
 
 use std::{fs, net::SocketAddr, os::unix::fs::chown, path::Path, process::Command};
 
+use clap::ValueEnum;
+
 use crate::{
+    bucket::BUCKET,
+    client::Connection,
     process::{Server, free_addresses, output, script},
+    s3,
+    signature::{Keys, REGION},
     work::Result,
 };
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ValueEnum)]
 pub enum Peer {
     Nginx,
     Apache,
     Dufs,
     Rclone,
     Seaweedfs,
+    Minio,
+    SeaweedfsS3,
+    Garage,
 }
 
 impl Peer {
@@ -24,14 +33,23 @@ impl Peer {
             Self::Apache => "Apache",
             Self::Dufs => "dufs",
             Self::Rclone => "rclone",
-            Self::Seaweedfs => "SeaweedFS",
+            Self::Seaweedfs | Self::SeaweedfsS3 => "SeaweedFS",
+            Self::Minio => "MinIO",
+            Self::Garage => "Garage",
         }
     }
 
+    /// Instead of WebDAV.
+    pub fn speaks_s3(self) -> bool {
+        matches!(self, Self::Minio | Self::SeaweedfsS3 | Self::Garage)
+    }
+
     pub async fn start(self, parent: &Path) -> Result<Server> {
-        let name = self.name().to_lowercase();
-        let mut command = Command::new(output(script("benches/compare/install").arg(&name))?);
-        let (folder, [address, others @ ..]) = (parent.join(name), free_addresses::<7>()?);
+        let value = self.to_possible_value().ok_or("a peer has no name")?;
+        let (name, keys) = (value.get_name(), s3_keys());
+        let program = output(script("benches/compare/install").arg(name))?;
+        let mut command = Command::new(&program);
+        let (folder, [address, rpc, others @ ..]) = (parent.join(name), free_addresses::<8>()?);
         let (ip, port) = (address.ip().to_string(), address.port().to_string());
         fs::create_dir_all(folder.join("files"))?;
         let mut leftovers = Vec::new();
@@ -59,18 +77,40 @@ impl Peer {
                 command.args(["serve", "webdav", "files", "--config=", "--cache-dir=cache"]);
                 command.arg(format!("--addr={address}"));
             }
-            Self::Seaweedfs => {
-                command.args(["server", "-dir=files", "-filer", "-webdav", "-webdav.cacheDir=."]);
+            Self::Minio => {
+                command.args(["server", "files", "--address", &address.to_string()]);
+                command.env("HOME", &folder).env("MINIO_ROOT_USER", &keys.access_key_id);
+                command.env("MINIO_ROOT_PASSWORD", &keys.secret_access_key);
+                // Its console would listen on every interface.
+                let unwanted = ["MINIO_BROWSER", "MINIO_UPDATE", "MINIO_CALLHOME_ENABLE"];
+                command.envs(unwanted.map(|name| (name, "off")));
+            }
+            Self::Garage => {
+                fs::write(folder.join("garage.toml"), garage_settings(address, rpc))?;
+                command.args(["-c", "garage.toml", "server"]).env("RUST_LOG", "warn");
+            }
+            Self::Seaweedfs | Self::SeaweedfsS3 => {
+                command.args(["server", "-dir=files", "-filer"]);
+                if self.speaks_s3() {
+                    let grpc = rpc.port();
+                    command.args(["-s3", "-s3.localSocket=s3-socket", "-s3.port.iceberg=0"]);
+                    command.args([format!("-s3.port={port}"), format!("-s3.port.grpc={grpc}")]);
+                    command.env("AWS_ACCESS_KEY_ID", &keys.access_key_id);
+                    command.env("AWS_SECRET_ACCESS_KEY", &keys.secret_access_key);
+                    leftovers.push(format!("/tmp/seaweedfs-s3-grpc-{grpc}.sock").into());
+                } else {
+                    command.args([
+                        "-webdav",
+                        "-webdav.cacheDir=.",
+                        &format!("-webdav.port={port}"),
+                    ]);
+                }
                 command.args([
                     "-master.telemetry=false",
                     "-master.peers=none",
                     "-filer.localSocket=socket",
                 ]);
-                command.args([
-                    format!("-ip={ip}"),
-                    format!("-ip.bind={ip}"),
-                    format!("-webdav.port={port}"),
-                ]);
+                command.args([format!("-ip={ip}"), format!("-ip.bind={ip}")]);
                 for (part, ports) in ["master", "volume", "filer"].iter().zip(others.chunks(2)) {
                     let (http, grpc) = (ports[0].port(), ports[1].port());
                     command.args([
@@ -81,10 +121,60 @@ impl Peer {
                 }
             }
         }
-        let mut server = Server::start(command, &folder, address).await?;
+        let mut server = Server::spawn(command, &folder, address)?;
         server.leftovers = leftovers;
+        if self == Self::Garage {
+            server.wait_for(async || Connection::open(rpc).await).await?;
+            set_up_garage(&program, &folder, &keys)?;
+        }
+        if self.speaks_s3() {
+            server.wait_for(async || s3::prepare(address, &keys).await).await?;
+        } else {
+            server.wait_for_webdav().await?;
+        }
+        if self == Self::SeaweedfsS3 {
+            // It pauses for 15 s after a bucket's first volume, and fails PUTs until it has all seven.
+            let last_volume = folder.join(format!("files{BUCKET}_7.dat"));
+            server.wait_for(async || Ok(fs::metadata(&last_volume)?)).await?;
+        }
         Ok(server)
     }
+}
+
+/// In the form that Garage demands.
+pub fn s3_keys() -> Keys {
+    Keys { access_key_id: format!("GK{}", "1".repeat(24)), secret_access_key: "2".repeat(64) }
+}
+
+fn garage_settings(address: SocketAddr, rpc: SocketAddr) -> String {
+    let secret = "3".repeat(64);
+    format!(
+        "metadata_dir = 'meta'
+        data_dir = 'files'
+        replication_factor = 1
+        rpc_bind_addr = '{rpc}'
+        rpc_public_addr = '{rpc}'
+        rpc_secret = '{secret}'
+        [s3_api]
+        s3_region = '{REGION}'
+        api_bind_addr = '{address}'"
+    )
+}
+
+/// Even a single node stores nothing until it has a role.
+fn set_up_garage(program: &str, folder: &Path, keys: &Keys) -> Result {
+    let garage = |words: &str| {
+        let mut command = Command::new(program);
+        command.current_dir(folder).env_clear().env("RUST_LOG", "warn");
+        output(command.args(["-c", "garage.toml"]).args(words.split(' ')))
+    };
+    let Keys { access_key_id, secret_access_key } = keys;
+    let node = garage("node id --quiet")?;
+    let (node, _) = node.split_once('@').ok_or("Garage's node has no address")?;
+    garage(&format!("layout assign --zone one --capacity 1T {node}"))?;
+    garage("layout apply --version 1")?;
+    garage(&format!("key import --yes {access_key_id} {secret_access_key}"))?;
+    garage(&format!("key allow --create-bucket {access_key_id}")).map(drop)
 }
 
 fn nginx_settings(address: SocketAddr) -> String {

@@ -19,34 +19,43 @@ use crate::{
 
 pub struct Server {
     child: Child,
+    log_path: PathBuf,
     pub address: SocketAddr,
     /// What it makes outside its folder.
     pub leftovers: Vec<PathBuf>,
 }
 
 impl Server {
-    pub async fn start(mut command: Command, folder: &Path, address: SocketAddr) -> Result<Self> {
-        let log = File::create(folder.join("log"))?;
+    /// It may not be ready yet.
+    pub fn spawn(mut command: Command, folder: &Path, address: SocketAddr) -> Result<Self> {
+        let log_path = folder.join("log");
+        let log = File::create(&log_path)?;
         let given = command
             .get_envs()
             .filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())));
         let given = Vec::from_iter(given);
         command.env_clear().envs(given).current_dir(folder).process_group(0);
         let child = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?;
-        let mut server = Self { child, address, leftovers: Vec::new() };
+        Ok(Self { child, log_path, address, leftovers: Vec::new() })
+    }
+
+    /// A server may listen, and even list, before it can store.
+    pub async fn wait_for_webdav(&mut self) -> Result {
+        let address = self.address;
+        self.wait_for(async || Connection::open(address).await?.put("/ready", 0, 1).await).await
+    }
+
+    pub async fn wait_for<T>(&mut self, success: impl AsyncFn() -> Result<T>) -> Result {
         for _ in 0..1200 {
-            if server.child.try_wait()?.is_some() {
+            if self.child.try_wait()?.is_some() {
                 break;
             }
-            // A server may listen, and even list, before it can store.
-            if let Ok(mut connection) = Connection::open(address).await
-                && connection.put("/ready", 0, 1).await.is_ok()
-            {
-                return Ok(server);
+            if success().await.is_ok() {
+                return Ok(());
             }
             sleep(Duration::from_millis(50)).await;
         }
-        eprintln!("{command:?} said: {}", fs::read_to_string(folder.join("log"))?);
+        eprintln!("{} says: {}", self.log_path.display(), fs::read_to_string(&self.log_path)?);
         Err("the server did not start".into())
     }
 

@@ -5,7 +5,7 @@ use crate::{
     stores::Store,
     work::{
         Case::{Hot, Wide},
-        PAGE_ENTRIES, Sizes, TUS_PART_MIB, Work, ZIPPED_FILES,
+        PAGE_ENTRIES, S3_PART_MIB, Sizes, TUS_PART_MIB, Work, ZIPPED_FILES,
     },
 };
 
@@ -16,6 +16,7 @@ pub enum Table {
     Main,
     Wide,
     Features,
+    S3,
 }
 
 /// Neighbours with the same baselines share their rounds.
@@ -42,6 +43,11 @@ pub enum Row {
     WebhdfsGetLarge,
     TusLarge,
     WebhdfsPutLarge,
+    S3PutSmall,
+    S3GetSmall,
+    S3GetLarge,
+    S3Multipart,
+    S3List,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -49,6 +55,8 @@ pub enum Who {
     Cassdav,
     /// cassdav, on its WebHDFS port.
     Webhdfs,
+    /// cassdav, on its S3 port.
+    S3,
     Disk,
     Driver,
     Peer(Peer),
@@ -70,6 +78,8 @@ pub enum Target {
     Speed(f64),
     /// At most this multiple of its time.
     Time(f64),
+    /// The ratio of speeds is only shown.
+    Unset,
 }
 
 impl Row {
@@ -84,6 +94,7 @@ impl Row {
             | Self::MoveFolder
             | Self::DeleteFolder => Table::Main,
             Self::PutWide | Self::GetWide | Self::ListWide => Table::Wide,
+            _ if self.ours().0 == Who::S3 => Table::S3,
             _ => Table::Features,
         }
     }
@@ -111,19 +122,24 @@ impl Row {
             Self::WebhdfsPutSmall => (Who::Webhdfs, Work::PutSmall(Hot)),
             Self::WebhdfsGetLarge => (Who::Webhdfs, Work::GetLarge),
             Self::WebhdfsPutLarge => (Who::Webhdfs, Work::PutLarge),
+            Self::S3PutSmall => (Who::S3, Work::PutSmall(Hot)),
+            Self::S3GetSmall => (Who::S3, Work::GetSmall(Hot)),
+            Self::S3GetLarge => (Who::S3, Work::GetLarge),
+            Self::S3Multipart => (Who::S3, Work::Multipart),
+            Self::S3List => (Who::S3, Work::ListKeys),
         }
     }
 
     /// Whether every peer does the work too, be it a baseline or not.
     pub fn has_all_peers(self, store: Store) -> bool {
-        store == Store::Embedded && self.table() != Table::Features
+        self.table() == Table::S3 || store == Store::Embedded && self.table() != Table::Features
     }
 
     /// The wide case is held to the targets of the hot one.
     pub fn baselines(self, store: Store) -> Vec<Baseline> {
         use {
             Store::{Cassandra, Embedded},
-            Target::{Speed, Time},
+            Target::{Speed, Time, Unset},
         };
         let (who, work) = self.ours();
         let of = |name: &str, who, work, target| Baseline {
@@ -138,6 +154,9 @@ impl Row {
             |speed| Baseline { name: "best peer".into(), run: None, target: Speed(speed) };
         vec![match (work, store) {
             _ if who == Who::Webhdfs => own("REST", work, 0.9),
+            (_, Embedded) if who == Who::S3 => best_peer(1.0),
+            (_, Cassandra) if who == Who::S3 => Baseline { target: Unset, ..best_peer(1.0) },
+            (Work::Multipart | Work::ListKeys, _) => unreachable!("only S3 does {work:?}"),
             (Work::PutLarge, Embedded) => of("write and fsync", Who::Disk, work, Speed(0.9)),
             (Work::GetLarge, Embedded) => peer(Peer::Nginx, 1.0),
             (Work::PutLarge | Work::GetLarge, Cassandra) => driver(work, 0.9),
@@ -200,5 +219,9 @@ fn title(work: Work, sizes: Sizes) -> String {
         Work::MoveFolder => format!("MOVE of a folder of {files} files"),
         Work::DeleteFolder => format!("DELETE of a folder of {files} files"),
         Work::OneWrite => "One small write".into(),
+        Work::Multipart => {
+            format!("Multipart upload of {large_mib} MiB in {S3_PART_MIB} MiB parts")
+        }
+        Work::ListKeys => format!("Listing of {} keys", sizes.keys),
     }
 }

@@ -10,7 +10,9 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 
 use crate::{
+    client::Connection,
     process::{Server, free_addresses, output, script},
+    signature::Keys,
     work::Result,
 };
 
@@ -38,12 +40,28 @@ impl fmt::Display for Store {
     }
 }
 
-/// On a new, empty store. Comes with the address of its WebHDFS port.
+pub struct OtherPorts {
+    pub webhdfs: SocketAddr,
+    pub s3: SocketAddr,
+}
+
+/// Those of a new token of the administrator's.
+pub async fn new_s3_keys(cassdav: &Server) -> Result<Keys> {
+    let (mut connection, headers) = (
+        Connection::open(cassdav.address).await?,
+        as_administrator() + "Content-Type: application/json\r\n",
+    );
+    let token = connection.call("POST", "/-/me/tokens", &headers, r#"{"name": "S3"}"#).await?;
+    let mut token: serde_json::Value = serde_json::from_slice(&token)?;
+    Ok(serde_json::from_value(token["s3"].take())?)
+}
+
+/// On a new, empty store.
 pub async fn start_cassdav(
     program: &Path,
     folder: &Path,
     cassandra: Option<&Cassandra>,
-) -> Result<(Server, SocketAddr)> {
+) -> Result<(Server, OtherPorts)> {
     start_replica(program, folder, &new_store(cassandra)).await
 }
 
@@ -57,19 +75,21 @@ pub async fn start_replica(
     program: &Path,
     folder: &Path,
     store: &str,
-) -> Result<(Server, SocketAddr)> {
-    let [address, webhdfs] = free_addresses()?;
+) -> Result<(Server, OtherPorts)> {
+    let [address, webhdfs, s3] = free_addresses()?;
     let mut command = Command::new(program.canonicalize()?);
     command.args(["serve", "--listen", &address.to_string(), "--store", store]);
     fs::create_dir_all(folder)?;
     fs::write(folder.join("users.toml"), r#"anonymous.grants = { "/" = "write" }"#)?;
     command.args(["--users", "users.toml", "--admin-password", PASSWORD]);
-    // As a variable, since an earlier build lacks the flag.
-    command.env("CASSDAV_HOOK_ALLOW", "127.0.0.1");
+    // As variables, since an earlier build lacks the flags.
+    command.env("CASSDAV_HOOK_ALLOW", "127.0.0.1").env("CASSDAV_S3_LISTEN", s3.to_string());
     // As for the peers.
     command.args(["--access-log", "false"]);
     command.args(["--webhdfs-listen", &webhdfs.to_string()]);
-    Ok((Server::start(command, folder, address).await?, webhdfs))
+    let mut server = Server::spawn(command, folder, address)?;
+    server.wait_for_webdav().await?;
+    Ok((server, OtherPorts { webhdfs, s3 }))
 }
 
 pub struct Cassandra {

@@ -36,6 +36,8 @@ impl Sample {
 pub enum Until {
     Count(usize),
     Elapsed(Duration),
+    /// Whichever comes first.
+    Either(usize, Duration),
 }
 
 pub async fn timed<T>(work: impl Future<Output = Result<T>>) -> Result<Sample> {
@@ -68,6 +70,7 @@ pub async fn timed_requests<W>(
     let more = || match until {
         Until::Count(count) => next.get() < count,
         Until::Elapsed(limit) => next.get() == 0 || started.elapsed() < limit,
+        Until::Either(count, limit) => next.get() < count && started.elapsed() < limit,
     };
     let work = async |mut worker| -> Result<_> {
         let mut times = Vec::new();

@@ -249,6 +249,7 @@ impl Contender for WebDav {
             Work::CopyLarge => self.copy_large().await,
             Work::MoveFolder => self.move_folder().await,
             Work::DeleteFolder => self.delete_folder().await,
+            Work::Multipart | Work::ListKeys => Err(format!("WebDAV has no {work:?}").into()),
         }
     }
 }

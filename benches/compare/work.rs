@@ -10,6 +10,9 @@ pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 pub const PAGE_ENTRIES: usize = 200;
 pub const TUS_PART_MIB: usize = 16;
+/// Both as in the aws CLI.
+pub const S3_PART_MIB: usize = 8;
+pub const S3_PARTS_AT_ONCE: usize = 10;
 pub const ZIPPED_FILES: usize = 4;
 /// For the wide case's PUTs: enough that two seldom meet in one folder.
 pub const FOLDERS_PER_CONNECTION: usize = 4;
@@ -40,6 +43,10 @@ pub enum Work {
     DeleteFolder,
     /// With nothing else running: a small PUT, or the driver's conditional write.
     OneWrite,
+    /// The large file, in parts that S3 takes at once.
+    Multipart,
+    /// By S3, page by page.
+    ListKeys,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -71,6 +78,9 @@ pub struct Sizes {
     /// Files that the hot case's small GETs are spread over
     #[arg(long, default_value_t = 1000, value_parser = positive)]
     pub working_set: usize,
+    /// Keys that S3 lists
+    #[arg(long, default_value_t = 100_000, value_parser = positive)]
+    pub keys: usize,
     /// Connections for small requests
     #[arg(long, default_value_t = 32, value_parser = positive)]
     pub connections: usize,
