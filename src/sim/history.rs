@@ -52,6 +52,12 @@ pub enum Call {
         to: Path,
         overwrite: bool,
     },
+    /// To the call's path, of a file that had this ETag and these bytes when its client read it.
+    CopyObject {
+        from: Path,
+        etag: String,
+        data: Bytes,
+    },
     Delete {
         only_if_empty: bool,
         purge: bool,

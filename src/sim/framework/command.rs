@@ -32,6 +32,8 @@ pub enum Action {
     /// The lock at this index among those granted, counted round.
     Refresh(usize),
     Unlock(usize),
+    /// Reads the file at this path, and then copies just that content.
+    CopyObject(Path),
     Upload(UploadAction),
     Plain(Call),
     CollectGarbage,
@@ -39,15 +41,31 @@ pub enum Action {
 
 #[derive(Clone, Copy, Debug)]
 pub enum UploadAction {
-    /// Unless it goes on to the `whole`, its first part breaks off.
     Begin {
         len: usize,
         only_new: bool,
-        whole: bool,
+        way: Way,
+        until: Until,
     },
     /// The upload at this index among those begun, counted round.
     Resume(usize),
     End(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Way {
+    Sequential,
+    Multipart,
+    Concatenated,
+}
+
+/// How far the client that begins an upload takes it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Until {
+    /// One of its bodies breaks off.
+    Broken,
+    Sent,
+    Published,
 }
 
 /// Commands have semicolons between them.
@@ -61,22 +79,29 @@ fn command(text: &str) -> Command {
     let path = |index: usize| words.get(index).unwrap_or(&"/").parse().expect(text);
     let len = || words[2].parse().expect(text);
     let delete = |only_if_empty, purge| Action::Plain(Call::Delete { only_if_empty, purge });
-    let begin =
-        |only_new, whole| Action::Upload(UploadAction::Begin { len: len(), only_new, whole });
+    let begin = |only_new, way, until| {
+        Action::Upload(UploadAction::Begin { len: len(), only_new, way, until })
+    };
     let action = match words[0].trim_end_matches('!') {
         "put" => Action::Put(len()),
         "put-new" => Action::PutNew(len()),
         "put-if-unchanged" => Action::PutIfUnchanged(len()),
         "append" => Action::Append(len()),
-        "upload" => begin(false, true),
-        "begin" => begin(false, false),
-        "begin-new" => begin(true, false),
+        "upload" => begin(false, Way::Sequential, Until::Published),
+        "begin" => begin(false, Way::Sequential, Until::Broken),
+        "begin-new" => begin(true, Way::Sequential, Until::Broken),
+        "multipart" => begin(false, Way::Multipart, Until::Published),
+        "begin-parts" => begin(false, Way::Multipart, Until::Broken),
+        "send-parts" => begin(false, Way::Multipart, Until::Sent),
+        "concatenate" => begin(false, Way::Concatenated, Until::Published),
+        "send-partials" => begin(false, Way::Concatenated, Until::Sent),
         "resume" => Action::Upload(UploadAction::Resume(0)),
         "end" => Action::Upload(UploadAction::End(0)),
         "mkdir" => Action::Plain(Call::Mkdir),
         "move" => Action::Plain(Call::Rename { to: path(2), overwrite: true }),
         "move-new" => Action::Plain(Call::Rename { to: path(2), overwrite: false }),
         "copy" => Action::Plain(Call::Copy { to: path(2), overwrite: true }),
+        "copy-object-to" => Action::CopyObject(path(2)),
         "delete" => delete(false, false),
         "rmdir" => delete(true, false),
         "purge" => delete(false, true),

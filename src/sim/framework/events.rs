@@ -37,7 +37,7 @@ pub async fn settle(
         let count = match (&op.call, &op.outcome) {
             (Call::Publish { upload, .. }, outcome) => {
                 let (is_done, all) = uploads.entry(*upload).or_insert((false, Vec::new()));
-                *is_done |= *outcome == Outcome::Done;
+                *is_done |= matches!(outcome, Outcome::Done | Outcome::Wrote(..));
                 all.extend(events.iter().map(|event| event.id));
                 0..=1
             }
@@ -81,6 +81,7 @@ fn describes(event: &Event, op: &Operation) -> bool {
         (Call::Create { .. } | Call::Publish { .. }, _) => (&[Op::Create, Op::Update], None),
         (Call::Rename { to, .. }, _) => (&[Op::Move], Some(to)),
         (Call::Copy { to, .. }, _) => (&[Op::Copy], Some(to)),
+        (Call::CopyObject { .. }, _) => (&[Op::Copy], Some(&op.path)),
         (Call::Delete { purge: false, .. }, _) => (&[Op::Delete], None),
         (Call::Delete { .. }, _) => (&[Op::Purge], None),
         (Call::Restore(_), _) => (&[Op::Restore], None),
@@ -90,8 +91,9 @@ fn describes(event: &Event, op: &Operation) -> bool {
         Outcome::Wrote(view, _) => event.file == view.content.map(|it| (it.0, view.etag.clone())),
         _ => true,
     };
+    let path = if let Call::CopyObject { from, .. } = &op.call { from } else { &op.path };
     kinds.contains(&event.op)
-        && event.path.as_ref() == Some(&op.path)
+        && event.path.as_ref() == Some(path)
         && event.to.as_ref() == to
         && file_fits
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::{
-    command::{Action, Command, UploadAction},
+    command::{Action, Command, Until, UploadAction, Way},
     schedule::{Client, FollowerConfig, ReplicaConfig, Schedule},
     world::{HOUR, TINY},
 };
@@ -18,9 +18,9 @@ use crate::{
     },
 };
 
-const KINDS: usize = 22;
+const KINDS: usize = 24;
 /// The kinds from here on are resumable uploads.
-const UPLOADS: usize = 20;
+const UPLOADS: usize = 21;
 
 struct Generator {
     rng: Rng,
@@ -51,7 +51,12 @@ pub fn schedule(seed: u64) -> Schedule {
     let mut setup: Vec<_> = (0..random.rng.usize(1..=3)).map(|_| random.mkdir()).collect();
     setup.extend((0..random.rng.usize(1..=3)).map(|_| random.put(Action::Put)));
     if random.kinds.iter().any(|&kind| kind >= UPLOADS) {
-        setup.push(random.upload(false));
+        let until = random.of([Until::Broken, Until::Broken, Until::Sent]);
+        setup.push(random.upload(until));
+    }
+    // So that every other kind of command meets joined files too.
+    if random.rarely(3) {
+        setup.push(random.upload(Until::Published));
     }
     setup.extend((0..random.rng.usize(..4)).map(|_| random.command()));
     let clients = (0..random.rng.usize(2..=4))
@@ -163,7 +168,13 @@ impl Generator {
             16 => (Action::Plain(Call::Read), self.file()),
             17 if a => (Action::Plain(Call::Stat), self.any()),
             17 => (Action::Plain(Call::List), if b { self.folder() } else { Path::root() }),
-            UPLOADS.. if a && b => return self.upload(index > 0),
+            18 => {
+                let source = self.file();
+                return self.put(|_| Action::CopyObject(source.clone()));
+            }
+            UPLOADS.. if a && b => {
+                return self.upload(if index > 0 { Until::Published } else { Until::Broken });
+            }
             UPLOADS.. if self.rarely(6) => (Action::Upload(UploadAction::End(index)), Path::root()),
             UPLOADS.. => (Action::Upload(UploadAction::Resume(index)), Path::root()),
             _ => (Action::CollectGarbage, Path::root()),
@@ -188,9 +199,10 @@ impl Generator {
         self.with_options(action(len), path)
     }
 
-    fn upload(&mut self, whole: bool) -> Command {
+    fn upload(&mut self, until: Until) -> Command {
         let only_new = self.rarely(3);
-        self.put(|len| Action::Upload(UploadAction::Begin { len, only_new, whole }))
+        let way = self.of([Way::Sequential, Way::Multipart, Way::Multipart, Way::Concatenated]);
+        self.put(|len| Action::Upload(UploadAction::Begin { len, only_new, way, until }))
     }
 
     fn mkdir(&mut self) -> Command {

@@ -55,6 +55,8 @@ pub struct Version {
     pub inode: Inode,
     /// Otherwise it may be gone at any time.
     pub certain: bool,
+    /// A file has left its name since, and a purge of that file may reach back to it.
+    pub is_left_behind: bool,
 }
 
 #[derive(Clone, Hash, PartialEq)]
@@ -182,6 +184,7 @@ impl Model {
             past.push(Version {
                 inode: Inode { locks: Vec::new(), ..old },
                 certain: retention.long,
+                is_left_behind: false,
             });
             past.iter_mut().rev().skip(limit).for_each(|surplus| surplus.certain = false);
         }
@@ -191,6 +194,13 @@ impl Model {
     pub fn amend(&mut self, key: DentryKey, inode: Option<Inode>, retention: Retention) {
         self.set(key, inode);
         self.dentry(key).has_unseen_past |= retention.enabled;
+    }
+
+    /// For a purge, wherever it is: the model does not follow files along their moves.
+    pub fn doubt_versions_left_behind(&mut self) {
+        for dentry in self.dentries.values_mut().filter(|it| !it.past.is_empty()) {
+            Rc::make_mut(dentry).past.iter_mut().for_each(|it| it.certain &= !it.is_left_behind);
+        }
     }
 
     pub fn has_unseen_past(&self, key: DentryKey) -> bool {

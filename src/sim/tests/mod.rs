@@ -11,6 +11,7 @@ mod quick {
     mod expiry;
     mod feed;
     mod history;
+    mod joins;
     mod quotas;
     mod random;
     mod rules;
@@ -24,11 +25,13 @@ mod slow {
     mod backups;
     mod fairness;
     mod faults;
+    mod implied_folders;
     mod load;
     mod past;
     mod safeguards;
     mod scenarios;
     mod unrepaired;
+    mod versions;
 }
 
 use std::time::{Duration, SystemTime};
@@ -46,10 +49,11 @@ use super::framework::{
     world::{HOUR, Replica, TINY, World, no_history, simulate},
 };
 use crate::{
-    ErrorKind, FileService, FileSystem, Path, Result, RulesPatch, Settings,
+    Conditions, CreateOptions, ErrorKind, FileService, FileSystem, Path, Result, RulesPatch,
+    Settings,
     api::{
-        ChangeFeed, Changes, ChangesOptions, Cursor, LockOptions, Locks, Rewind, RewindOptions,
-        RewindState, Undo,
+        ChangeFeed, Changes, ChangesOptions, Completion, Cursor, LockOptions, Locks, Rewind,
+        RewindOptions, RewindState, Undo, UploadKind, UploadOptions, Uploads,
     },
     env::Safeguard,
     format::{is_of_feed, system_time},
@@ -102,6 +106,41 @@ fn error_kind<T>(outcome: Result<T>) -> Option<ErrorKind> {
 
 fn now(fs: &FileSystem) -> SystemTime {
     system_time(fs.0.ops.committer.now())
+}
+
+/// As S3 writes a key.
+fn by_key() -> CreateOptions {
+    let conditions = Conditions { by_key: true, ..<_>::default() };
+    CreateOptions { conditions, parents: true, ..<_>::default() }
+}
+
+/// Begins a multipart upload to a key, and sends its parts.
+async fn send_parts(fs: &FileSystem, to: &str, parts: &[&str]) -> Result<(Uuid, Completion)> {
+    let options = UploadOptions { file: by_key(), kind: UploadKind::Multipart, ..<_>::default() };
+    let id = fs.begin_upload(&path(to), options).await?.id;
+    let mut completion = Completion { conditions: by_key().conditions, ..<_>::default() };
+    for (number, &part) in (1..).zip(parts) {
+        let tag = fs.put_part(id, number, body(part), <_>::default()).await?.tag;
+        completion.parts.push((number, tag));
+    }
+    Ok((id, completion))
+}
+
+/// Strikes `victim` at a step of `work`, and runs `rival` then. `None` if the work had fewer steps.
+async fn race<A, B>(
+    victim: &Replica,
+    (step, fault): (u64, Fault),
+    work: impl Future<Output = A>,
+    rival: impl Future<Output = B>,
+) -> Option<(A, B)> {
+    // So that the fault strikes the work, and not the announcing of what came before.
+    sleep(SECOND / 2).await;
+    victim.inject(step, fault);
+    let mut work = std::pin::pin!(work);
+    if victim.connection.injected.run_until_cancelled(&mut work).await.is_some() {
+        return None;
+    }
+    Some(join(work, rival).await)
 }
 
 /// Starts a rewind, and waits for its end on `watcher`.

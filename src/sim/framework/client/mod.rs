@@ -1,5 +1,6 @@
 //! Clients: they make calls, and record what they asked and what they were told.
 
+mod multipart;
 mod uploads;
 
 use std::{
@@ -21,7 +22,7 @@ use super::{
 use crate::{
     AppendOptions, Conditions, CreateOptions, DeleteOptions, Entry, ErrorKind, FileService,
     FileSystem, Patch, Path, Result, Settings, Tags, TransferOptions, Written,
-    api::{LockOptions, Locks, StateList, StateTerm, StateToken},
+    api::{LockOptions, Locks, Objects, Pinned, StateList, StateTerm, StateToken},
     sim::history::{Call, Condition, LABEL, NAMES, Operation, Outcome, Retention, View},
     testing::{self, download, paused_body},
 };
@@ -126,6 +127,12 @@ impl Clients {
                 let call = if ends { Call::Unlock(id) } else { Call::Refresh(id) };
                 return Some((root, call, String::new()));
             }
+            Action::CopyObject(ref from) => {
+                let file = fs.open(from, Default::default()).await.ok();
+                let file = file.filter(|file| !file.entry.directory)?;
+                let data = download(&file).await.ok()?.into();
+                Call::CopyObject { from: from.clone(), etag: file.entry.etag.clone(), data }
+            }
             Action::Upload(_) => unreachable!("`run_upload` does this"),
             Action::Plain(ref call) => call.clone(),
             Action::CollectGarbage => return fs.collect_garbage().await.ok().and(None),
@@ -141,7 +148,9 @@ impl Clients {
         fs: &FileSystem,
     ) -> Result<Outcome> {
         let condition = match &op.call {
-            Call::Create { condition, .. } | Call::Append { condition, .. } => condition,
+            Call::Create { condition, .. }
+            | Call::Append { condition, .. }
+            | Call::Publish { condition, .. } => condition,
             _ => &Condition::None,
         };
         let (path, mut conditions) = (&op.path, self.conditions(&op.tokens, condition));
@@ -169,6 +178,10 @@ impl Clients {
             }
             Call::Rename { to, overwrite } => fs.rename(path, &to, transfer(overwrite)).await?,
             Call::Copy { to, overwrite } => fs.copy(path, &to, transfer(overwrite)).await?,
+            Call::CopyObject { from, etag, .. } => {
+                let options = CreateOptions { conditions, ..Default::default() };
+                fs.copy_object(&Pinned { path: from, version: None, etag }, path, options).await?
+            }
             Call::Update => {
                 let attributes = [(LABEL.into(), Some(op.id.to_string()))].into();
                 let patch = Patch { conditions, attributes, ..Default::default() };
@@ -191,9 +204,7 @@ impl Clients {
             Call::Unlock(id) => {
                 return fs.unlock(path, self.token(id), conditions).await.map(|()| Outcome::Done);
             }
-            Call::Publish { upload, .. } => {
-                return self.publish(upload, conditions.actor, fs).await.map(|()| Outcome::Done);
-            }
+            Call::Publish { upload, .. } => return self.publish(upload, conditions, fs).await,
             Call::Stat => return Ok(saw(&fs.stat(path).await?)),
             Call::Read => return read(fs, path, command.pause).await,
             Call::List => return list(fs, path).await,

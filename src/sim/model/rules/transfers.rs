@@ -17,13 +17,17 @@ impl Stepper<'_> {
                     self.candidates(from, source).into_iter().zip(self.candidates(to, target));
                 for ((start, by_path), (end, _)) in ends {
                     let inode = self.model.inode(start.key).cloned();
-                    self.must_refuse = (self.is_folder(&start) || self.is_folder(&end)) != by_path
-                        || start.key == end.key;
+                    let is_folder = self.is_folder(&start);
+                    self.must_refuse =
+                        (is_folder || self.is_folder(&end)) != by_path || start.key == end.key;
                     self.refuse(NotFound, inode.is_none());
                     self.require_tokens(from, &start, true);
                     self.require_tokens_below(from, source);
                     self.arrive(to, target, &end, overwrite, |model| {
                         model.amend(start.key, None, retention);
+                        for version in model.past_mut(start.key) {
+                            version.is_left_behind |= !is_folder;
+                        }
                         inode.unwrap_or_default()
                     });
                 }

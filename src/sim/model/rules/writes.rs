@@ -1,6 +1,7 @@
 //! Calls that change one name.
 
 use bytes::Bytes;
+use uuid::Uuid;
 
 use super::*;
 use crate::sim::history::{Condition, Retention, View};
@@ -9,16 +10,24 @@ impl Stepper<'_> {
     pub(super) fn write(&mut self, progress: &Progress) {
         let op = self.op;
         if let Call::Publish { upload, .. } = &op.call {
-            // Its sender checks that the upload may be gone.
+            // Its sender checks that the upload, or a part that it names, may be gone.
             self.may_refuse(NotFound, true);
             self.must_refuse = self.model.published.contains(upload);
             if self.must_refuse && op.outcome == Outcome::Done {
                 self.advance(Progress::Finished);
             }
         }
+        if let Call::CopyObject { from, etag, .. } = &op.call {
+            let source = self.model.at(from);
+            self.may_refuse(NotFound, source.is_none());
+            self.may_refuse(Conflict, source.is_some_and(|it| it.etag.as_ref() != Some(etag)));
+        }
         let Progress::Resolved(resolved) = progress else {
             self.may_refuse(InvalidInput, matches!(op.call, Call::Create { breaks: true, .. }));
-            let makes = matches!(op.call, Call::Create { .. } | Call::Publish { .. } | Call::Mkdir);
+            let makes = matches!(
+                op.call,
+                Call::Create { .. } | Call::CopyObject { .. } | Call::Publish { .. } | Call::Mkdir
+            );
             return self.begin(if makes { ParentMissing } else { NotFound });
         };
         let location = &resolved.location;
@@ -26,21 +35,11 @@ impl Stepper<'_> {
         match &op.call {
             Call::Create { data, condition, breaks } => {
                 self.refuse(InvalidInput, *breaks);
-                self.check_content_write(location, condition);
-                let (id, data, etag) = (op.id, Some(data.clone()), self.new_etag());
-                let inode = Inode { id, data, etag, ..old.unwrap_or_default() };
-                self.apply(location, |model| {
-                    model.supersede(location.key, Some(inode), op.retention)
-                });
+                self.create(location, data, condition, None);
             }
+            Call::CopyObject { data, .. } => self.create(location, data, &Condition::None, None),
             Call::Publish { upload, data, condition } => {
-                self.check_content_write(location, condition);
-                let (id, data) = (op.id, Some(data.clone()));
-                let inode = Inode { id, data, etag: None, ..old.unwrap_or_default() };
-                self.apply(location, |model| {
-                    model.supersede(location.key, Some(inode), op.retention);
-                    model.published.insert(*upload);
-                });
+                self.create(location, data, condition, Some(*upload));
             }
             Call::Append { data, condition } => {
                 self.refuse(NotFound, old.is_none());
@@ -63,6 +62,23 @@ impl Stepper<'_> {
             Call::Restore(view) => self.restore(location, old, view),
             call => unreachable!("{call:?} has rules of its own"),
         }
+    }
+
+    fn create(
+        &mut self,
+        location: &Location,
+        data: &Bytes,
+        condition: &Condition,
+        upload: Option<Uuid>,
+    ) {
+        self.check_content_write(location, condition);
+        let (op, old) = (self.op, self.model.inode(location.key).cloned());
+        let (id, data, etag) = (op.id, Some(data.clone()), self.new_etag());
+        let inode = Inode { id, data, etag, ..old.unwrap_or_default() };
+        self.apply(location, |model| {
+            model.supersede(location.key, Some(inode), op.retention);
+            model.published.extend(upload);
+        });
     }
 
     fn put(&mut self, location: &Location, inode: Inode) {
@@ -102,7 +118,10 @@ impl Stepper<'_> {
             self.refuse(NotEmpty, emptied.is_some_and(|id| model.children(id).next().is_some()));
             self.apply(&location, |model| {
                 model.supersede(location.key, None, op.retention);
-                model.past_mut(location.key).retain(|_| !purge);
+                if purge {
+                    model.past_mut(location.key).clear();
+                    model.doubt_versions_left_behind();
+                }
                 model.closed.extend(emptied);
             });
         }

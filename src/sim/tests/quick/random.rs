@@ -35,8 +35,15 @@ fn random_schedules() {
                 add(&format!("schedules explained as {:?}", report.semantics), 1);
                 add("store calls", report.store_calls);
                 for op in report.history {
-                    if matches!((&op.call, &op.outcome), (Call::Publish { .. }, Outcome::Done)) {
-                        add("calls that found a resumable upload published", 1);
+                    match (&op.call, &op.outcome) {
+                        (Call::Publish { .. }, Outcome::Done) => {
+                            add("calls that found a resumable upload published", 1)
+                        }
+                        (Call::Publish { .. }, Outcome::Wrote(..)) => {
+                            add("multipart uploads completed", 1)
+                        }
+                        (Call::CopyObject { .. }, Outcome::Wrote(..)) => add("objects copied", 1),
+                        _ => {}
                     }
                     match op.outcome {
                         Outcome::Observed(_) => {}

@@ -104,6 +104,18 @@ scenarios! {
     a_resumable_upload_loses_its_name: ("begin-new /a 5", "resume", "put /a 2");
     a_resumable_upload_meets_a_lock: ("put /a 1; begin /a 5", "resume", "lock /a; read /a");
     a_resumable_upload_loses_its_folder: ("mkdir /a; begin /a/a 5", "resume", "purge /a; gc; mkdir /a; resume");
+
+    crash_in_a_part: ("begin-parts /a 2", "resume", "").with(&[PowerCut]);
+    crash_in_completion: ("put /a 5; send-parts /a 8", "resume", "resume").with(&[Crash]).with_history();
+    crash_in_concatenation: ("send-partials /a 9", "resume", "").with(&[PowerCut]);
+    crash_in_abort: ("send-parts /a 2", "end; gc", "").with(&[Crash]);
+    crash_in_sweep_of_a_joined_file: ("concatenate /a 4; gc; delete /a", "gc", "").with(&[Crash]);
+    crash_in_object_copy: ("multipart /a 4; put /b 5", "copy-object-to /b /a", "").with(CRASHES);
+    a_completion_stalls_is_swept_and_wakes: ("send-parts /a 4", "resume", "gc");
+    a_multipart_upload_is_aborted_and_swept: ("begin-parts /a 2", "resume", "end; gc");
+    the_last_delete_during_an_object_copy: ("multipart /a 4", "copy-object-to /b /a", "delete /a; gc");
+    a_joined_file_is_copied_moved_and_appended_to:
+        ("multipart /a 9; copy /a /b; move /b /c", "append /a 2", "append /c 3; delete /c; gc");
 }
 
 #[test]
