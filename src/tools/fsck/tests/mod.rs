@@ -2,6 +2,7 @@
 
 mod busy;
 mod damage;
+mod joins;
 mod tamper;
 mod uploads;
 
@@ -41,6 +42,7 @@ macro_rules! on_both_stores {
 on_both_stores!(
     planted_damage_is_found_and_repaired: super::damage::run,
     damage_to_an_upload_is_found_and_repaired: super::uploads::run,
+    damage_to_a_part_is_found_and_repaired: super::joins::run,
     work_in_progress_raises_no_alarm: super::busy::run
 );
 

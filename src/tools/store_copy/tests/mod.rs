@@ -10,12 +10,13 @@ use self::fixtures::*;
 use super::Ending;
 use crate::{
     FileService, FileSystem, Result, TransferOptions,
+    api::{Completion, UploadKind, UploadOptions, Uploads},
     format::{Header, decode},
     store::{
         Chunk, Section, Store,
         simulated::{Fault, FaultRates, MAX_LATENESS, Simulated},
     },
-    testing::{append, path, purge, put, read, rename, set_row},
+    testing::{append, body, get, path, purge, put, read, rename, set_row},
 };
 
 #[track_caller]
@@ -76,6 +77,43 @@ async fn tiny_files_stay_inline_beside_those_that_cannot() {
     copy(&from, to.connect()).await.unwrap();
     assert_eq!(to.chunks(), 20 * 4 + 21);
     expect_equal(&from, &to).await;
+    expect_no_leak(&to).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_joined_file_is_copied_and_a_multipart_upload_is_completed_in_the_copy() {
+    let (from, to) = (Simulated::new(0, ROOMY), Simulated::new(0, TIGHT));
+    let (files, parts) = (open(from.connect()).await.unwrap(), [19, 3, 8, 13, 0].map(noise));
+    let send = async |name| {
+        let options = UploadOptions { kind: UploadKind::Multipart, ..<_>::default() };
+        let id = files.begin_upload(&path(name), options).await.unwrap().id;
+        let mut completion = Completion::default();
+        for (number, data) in (1..).zip(parts.clone()) {
+            let part = files.put_part(id, number, body(data), <_>::default()).await.unwrap();
+            completion.parts.push((number, part.tag));
+        }
+        (id, completion)
+    };
+    // The parts of the second still have their upload's references too.
+    for name in ["/swept", "/fresh"] {
+        files.collect_garbage().await.unwrap();
+        let (id, completion) = send(name).await;
+        files.complete_upload(id, completion).await.unwrap();
+    }
+    append(&files, "/swept", noise(9)).await.unwrap();
+    let (id, completion) = send("/unfinished").await;
+    files.close().await;
+    assert_eq!(copy(&from, to.connect()).await.unwrap(), Ending::Whole);
+    expect_equal(&from, &to).await;
+    assert!(to.chunks() > from.chunks());
+
+    let files = open(to.connect()).await.unwrap();
+    files.complete_upload(id, completion).await.unwrap();
+    files.close().await;
+    files.collect_garbage().await.unwrap();
+    for name in ["/fresh", "/unfinished"] {
+        assert_eq!(get(&files, name).await.unwrap(), parts.concat());
+    }
     expect_no_leak(&to).await;
 }
 
