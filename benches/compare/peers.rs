@@ -132,9 +132,10 @@ impl Peer {
         } else {
             server.wait_for_webdav().await?;
         }
-        if self == Self::SeaweedfsS3 {
-            // It pauses for 15 s after a bucket's first volume, and fails PUTs until it has all seven.
-            let last_volume = folder.join(format!("files{BUCKET}_7.dat"));
+        if matches!(self, Self::Seaweedfs | Self::SeaweedfsS3) {
+            // It pauses for 15 s after making its first volume, and fails PUTs until it has all seven.
+            let prefix = if self.speaks_s3() { format!("{BUCKET}_") } else { "/".into() };
+            let last_volume = folder.join(format!("files{prefix}7.dat"));
             server.wait_for(async || Ok(fs::metadata(&last_volume)?)).await?;
         }
         Ok(server)
