@@ -2,7 +2,7 @@
 <project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>cassdav</groupId><artifactId>hadoop</artifactId><version>0</version>
-  <properties><hadoop>3.5.0</hadoop></properties>
+  <properties><hadoop>3.5.0</hadoop><aws>2.59.7</aws></properties>
   <dependencies>
     <dependency>
       <groupId>org.apache.hadoop</groupId><artifactId>hadoop-common</artifactId><version>${hadoop}</version>
@@ -22,6 +22,26 @@
     </dependency>
     <dependency>
       <groupId>org.apache.hadoop</groupId><artifactId>hadoop-hdfs-client</artifactId><version>${hadoop}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.hadoop</groupId><artifactId>hadoop-aws</artifactId><version>${hadoop}</version>
+      <!-- All of AWS's SDK, in over 600 MB. The modules that S3A uses follow. -->
+      <exclusions><exclusion><groupId>software.amazon.awssdk</groupId><artifactId>bundle</artifactId></exclusion></exclusions>
+    </dependency>
+    <dependency>
+      <groupId>software.amazon.awssdk</groupId><artifactId>s3-transfer-manager</artifactId><version>${aws}</version>
+    </dependency>
+    <dependency>
+      <groupId>software.amazon.awssdk</groupId><artifactId>sts</artifactId><version>${aws}</version>
+    </dependency>
+    <dependency>
+      <groupId>software.amazon.awssdk</groupId><artifactId>kms</artifactId><version>${aws}</version>
+    </dependency>
+    <dependency>
+      <groupId>software.amazon.awssdk</groupId><artifactId>apache-client</artifactId><version>${aws}</version>
+    </dependency>
+    <dependency>
+      <groupId>software.amazon.awssdk</groupId><artifactId>netty-nio-client</artifactId><version>${aws}</version>
     </dependency>
     <dependency>
       <groupId>org.junit.platform</groupId><artifactId>junit-platform-console-standalone</artifactId>

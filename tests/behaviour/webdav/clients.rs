@@ -76,6 +76,7 @@ pub async fn serve_over_tls(site: &Site, keys: &str) -> (Process, String, String
     };
     let mut serve = cassdav(&[], &["serve", "--store", &store.url, "--users", &users]);
     serve.args(["--tls-cert", &certificate, "--tls-key", &key, "--webhdfs-listen", "127.0.0.1:0"]);
+    serve.args(["--s3-listen", "127.0.0.1:0"]);
     let server = Process::spawn(serve);
     let url = format!("https://{}{folder}/", server.ready().await);
     let mut curl = Command::new("curl");
