@@ -87,6 +87,8 @@ def test_a_name_keeps_its_spelling(bucket):
     assert bucket.listed(size=1) == keys
     assert bucket.listed(size=1, Delimiter="/") == [keys[0][:-1], keys[2]]
     assert bucket.listed(Prefix=keys[0][:-1]) == keys[:2]
+    bucket.put("g")
+    assert bucket.listed(size=1, Delimiter="e") == ["g", *keys]
 
 
 def test_a_page_has_a_thousand_keys_at_most(bucket):

@@ -110,3 +110,21 @@ def test_a_refused_write_leaves_the_versions_below_its_key(bucket):
             bucket.put("d", body, IfMatch="*")
     bucket.create_multipart_upload(Key="d")
     assert bucket.read("d/x", VersionId=version) == b"kept"
+
+
+def test_deleting_a_version_spares_the_key_that_it_came_from(bucket):
+    ids = [bucket.put("a", body)["VersionId"] for body in [b"1", b"2", b"3"]]
+    bucket.rename_object(Key="b", RenameSource="a")
+    bucket.delete_object(Key="b", VersionId=ids[2])
+    assert lineup(bucket)[0] == ids[1::-1]
+
+
+def test_a_listing_goes_on_after_a_version_that_has_been_deleted(bucket):
+    ids, seen = [bucket.put("k", bytes(size))["VersionId"] for size in range(5)], []
+    pages = bucket.boto.get_paginator("list_object_versions")
+    for page in pages.paginate(Bucket=bucket.name, PaginationConfig={"PageSize": 2}):
+        for version in page["Versions"]:
+            seen.append(version["VersionId"])
+            if not version["IsLatest"]:
+                bucket.delete_object(Key="k", VersionId=version["VersionId"])
+    assert seen == ids[::-1]

@@ -30,6 +30,14 @@ use crate::{
 pub(super) struct OnlyIf {
     pub header: fn(&Header) -> bool,
     pub inode: fn(&Inode) -> bool,
+    /// Those that it had when they were looked at.
+    pub most_versions: u64,
+}
+
+impl Default for OnlyIf {
+    fn default() -> Self {
+        Self { header: |_| true, inode: |_| true, most_versions: u64::MAX }
+    }
 }
 
 /// Returns the ETag of the file that it deleted. A key never names a folder.
@@ -59,8 +67,7 @@ pub(crate) async fn delete(ops: &Ops, path: &Path, options: DeleteOptions) -> Re
         let Attempt { folder, etag, had_history } =
             delete_file(&meter, checks.clone(), disposal.clone()).await?;
         if let Some(id) = folder {
-            let only_if = OnlyIf { header: |_| true, inode: |_| true };
-            let only_if = options.only_if_empty.then_some(only_if);
+            let only_if = options.only_if_empty.then(OnlyIf::default);
             Box::pin(delete_folder(ops, &meter, id, checks, disposal, only_if)).await?;
         }
         meter.finish().await;
@@ -196,7 +203,8 @@ async fn seal_empty(
     let sealed = edit::directory(&ops.committer, &dir, Vec::new(), move |draft| {
         draft.skip_fsync();
         let empty = draft.header.rows(Section::Entries) == 0;
-        let may_go = (only_if.header)(&draft.header);
+        let may_go = (only_if.header)(&draft.header)
+            && draft.header.rows(Section::Past) <= only_if.most_versions;
         draft.header.directory.seal = (empty && may_go).then_some(Seal::Emptied(claim_ref.id));
         Ok((empty, may_go))
     });

@@ -10,7 +10,7 @@ use super::{Ops, folders, list};
 use crate::{
     Conditions, Error, ErrorKind, ListOptions, Path, Result, TransferOptions,
     api::{
-        Event, Op,
+        Event, FolderRole, Op,
         limits::{MAX_REQUEST_PATH_BYTES, MAX_REQUEST_PATH_DEPTH},
         media::follows_from_name,
     },
@@ -140,6 +140,11 @@ impl Destination {
             },
             is_linked: inode.is_linked || old.as_ref().is_some_and(|old| old.is_linked),
             added_by: None,
+            // Whoever moves or copies a folder by its name means it to be there.
+            role: match inode.role {
+                FolderRole::Implied if !checks.conditions.by_key => FolderRole::Ordinary,
+                role => role,
+            },
             ..inode.clone()
         };
         if !inline.is_empty() {

@@ -78,7 +78,10 @@ fn is_implied(role: FolderRole, rules: Rules) -> bool {
 
 /// The sweeper's part, for a directory that had this header.
 pub(crate) async fn if_unused(ops: &Ops, directory: Uuid, header: &Header) -> Result<()> {
-    let Some(backref) = header.directory.backref.as_ref() else { return Ok(()) };
+    // A bucket stays, however it came to the top.
+    let Some(backref) = header.directory.backref.as_ref().filter(|it| it.parent != ROOT) else {
+        return Ok(());
+    };
     if directory == ROOT || header.rows(Section::Entries) > 0 || !is_idle(header) {
         return Ok(());
     }
@@ -101,13 +104,18 @@ async fn delete_empty(
     prune: Prune,
     conditions: &Arc<Conditions>,
 ) -> Result<()> {
+    let any = OnlyIf::default();
     let only_if = match prune {
-        Prune::Unused if has_versions(ops, id).await? => return Err(not_empty(path)),
-        Prune::Unused => OnlyIf { header: is_idle, inode: is_unused },
-        Prune::Implied => {
-            OnlyIf { header: |_| true, inode: |it| is_implied(it.role, it.rules().into()) }
+        Prune::Unused => {
+            let versions =
+                ops.committer.reader.header(id).await?.unwrap_or_default().rows(Section::Past);
+            if has_versions(ops, id).await? {
+                return Err(not_empty(path));
+            }
+            OnlyIf { header: is_idle, inode: is_unused, most_versions: versions }
         }
-        Prune::Unmarked => OnlyIf { header: |_| true, inode: |it| it.role != FolderRole::Marked },
+        Prune::Implied => OnlyIf { inode: |it| is_implied(it.role, it.rules().into()), ..any },
+        Prune::Unmarked => OnlyIf { inode: |it| it.role != FolderRole::Marked, ..any },
     };
     ops.retry_on_conflict(|| async {
         let found = ops.resolver.lookup(path).await?;

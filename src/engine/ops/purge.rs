@@ -101,7 +101,7 @@ pub(super) async fn version(
         let is_earlier = it.lineage == chosen.lineage && it.retired <= chosen.retired;
         it.id == chosen.id || chosen.deleted && !chosen.lineage.is_nil() && is_earlier
     };
-    drop_versions(ops, entry.dentry, scope, Some(event), is_chosen).await.map(drop)
+    drop_versions(ops, entry.dentry, scope, Some(event), Vec::new(), is_chosen).await.map(drop)
 }
 
 pub(super) async fn require_in_scope(
@@ -155,8 +155,10 @@ pub(crate) async fn empty_trash(ops: &Ops, path: &Path, conditions: Conditions) 
                 DentryRef { directory, name: named.key },
                 (!is_recorded.load(Relaxed)).then(|| event.clone()),
             );
-            is_recorded
-                .fetch_or(drop_versions(ops, dentry, scope, event, is_chosen).await?, Relaxed);
+            is_recorded.fetch_or(
+                drop_versions(ops, dentry, scope, event, Vec::new(), is_chosen).await?,
+                Relaxed,
+            );
             Ok::<_, Error>(())
         };
         stream::iter(names.into_iter().map(Ok)).try_for_each_concurrent(AT_ONCE, empty).await?;
@@ -176,12 +178,13 @@ fn goes_with_trash(all: &[VersionRef], version: &VersionRef) -> bool {
     later.any(|it| it.is_in_trash() && it.lineage == version.lineage && (it.deleted || !has_moved))
 }
 
-/// Says whether there were any.
+/// Says whether there were any. The `spared` lineages keep what they have left under earlier names.
 pub(super) async fn drop_versions(
     ops: &Ops,
     DentryRef { directory, name }: DentryRef,
     scope: &Scope,
     event: Option<Event>,
+    spared: Vec<Uuid>,
     is_chosen: impl Fn(&[VersionRef], &VersionRef) -> bool + Send + 'static,
 ) -> Result<bool> {
     let (keys, owned) = (dentries::name_keys(&name).into(), scope.clone());
@@ -196,7 +199,7 @@ pub(super) async fn drop_versions(
             matches!(it.lives_on, Some(LivesOn::Moved(_))) && !is_chosen(&all, it)
         };
         let mut survivors: Vec<_> = all.iter().filter(has_moved).map(|it| it.lineage).collect();
-        survivors.extend(live_lineage(draft, &name)?);
+        survivors.extend(live_lineage(draft, &name)?.iter().chain(&spared));
         let previous = history::purge(draft, &name, &owned, &survivors, |it| is_chosen(&all, it))?;
         let any = all.iter().any(|it| is_chosen(&all, it));
         event.iter().filter(|_| any).for_each(|event| draft.record(event.clone()));

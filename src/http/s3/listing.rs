@@ -15,7 +15,7 @@ use super::{
     xml::Xml,
 };
 use crate::{
-    api::ObjectVersion,
+    api::{ObjectVersion, time::unix_millis},
     http::common::{HttpResult, Problem},
     memory::{self, LISTING_BYTES},
 };
@@ -59,10 +59,17 @@ impl<'a> Selection<'a> {
 
     /// What a key is rolled up into, if it has the delimiter after the prefix.
     pub fn common_prefix<'k>(&self, key: &'k str, composed: &'k str) -> Option<&'k str> {
-        let spellings = [(key, self.prefix), (composed, &self.composed_prefix)];
-        let (key, prefix) = spellings.into_iter().find(|(key, prefix)| key.starts_with(prefix))?;
-        let delimiter = self.delimiter?;
-        Some(&key[..prefix.len() + key[prefix.len()..].find(delimiter)? + delimiter.len()])
+        let (delimiter, start) = (self.delimiter?, self.composed_prefix.len());
+        let rest = composed.strip_prefix(&self.composed_prefix)?;
+        let prefix = &composed[..start + rest.find(delimiter)? + delimiter.len()];
+        let mut spellings =
+            key.match_indices(delimiter).map(|(at, _)| &key[..at + delimiter.len()]);
+        Some(
+            (key != composed)
+                .then(|| spellings.find(|it| compose(it) == prefix))
+                .flatten()
+                .unwrap_or(prefix),
+        )
     }
 
     pub fn show<'k>(&self, text: &'k str) -> Cow<'k, str> {
@@ -104,13 +111,39 @@ pub(super) fn compose(text: &str) -> String {
 struct Page {
     count: usize,
     /// If there is more: the last key or common prefix, and the last version if that was a key's.
-    last: Option<(String, Option<Option<u64>>)>,
+    last: Option<(String, Option<VersionMarker>)>,
 }
 
 /// Where a page begins: after a key, or after one version of it.
 struct Start<'a> {
     marker: &'a str,
-    version: Option<Option<u64>>,
+    version: Option<VersionMarker>,
+}
+
+#[derive(Clone, Copy)]
+struct VersionMarker {
+    id: Option<u64>,
+    /// Its time, unless it is the latest. It tells where to go on if it has been deleted since.
+    modified: Option<i64>,
+}
+
+impl VersionMarker {
+    fn parse(text: &str) -> Result<Self, Problem> {
+        let (id, modified) = text.split_once('.').unwrap_or((text, ""));
+        Ok(Self { id: parse_version(Some(id))?, modified: modified.parse().ok() })
+    }
+
+    fn text(self) -> String {
+        version_text(self.id) + &self.modified.map(|time| format!(".{time}")).unwrap_or_default()
+    }
+
+    /// How many of its key's versions have been listed.
+    fn passed(self, versions: &[ObjectVersion]) -> usize {
+        let is_newer =
+            |it: &&ObjectVersion| self.modified.is_some_and(|time| unix_millis(it.modified) > time);
+        let own = versions.iter().position(|it| it.id == self.id);
+        own.map_or_else(|| versions.iter().take_while(is_newer).count(), |index| index + 1)
+    }
 }
 
 async fn write_page(
@@ -161,17 +194,20 @@ async fn write_page(
             walk.floor = floor;
             continue;
         }
-        // A client that deletes as it lists has removed its marker, and then gets all that is left.
         let passed =
-            versions.iter().position(|it| composed == composed_marker && Some(it.id) == version);
-        for (index, it) in versions.iter().enumerate().skip(passed.map_or(0, |index| index + 1)) {
+            version.filter(|_| composed == composed_marker).map_or(0, |it| it.passed(&versions));
+        for (index, it) in versions.iter().enumerate().skip(passed) {
             if is_full(&page, xml) {
                 page.last = last;
                 break 'keys;
             }
             let is_latest = index == 0 && (it.past.is_none() || it.content.is_none());
             write(xml, &selection.show(&key), it, is_latest);
-            (page.count, last) = (page.count + 1, Some((key.clone(), Some(it.id))));
+            let marker = VersionMarker {
+                id: it.id,
+                modified: (index > 0).then(|| unix_millis(it.modified)),
+            };
+            (page.count, last) = (page.count + 1, Some((key.clone(), Some(marker))));
         }
     }
     prefixes.iter().for_each(|prefix| selection.add_common_prefix(xml, prefix));
@@ -259,7 +295,7 @@ pub(super) async fn versions(req: &S3Request) -> HttpResult {
     if stated.is_some() && marker.is_empty() {
         return Err(invalid_argument("version-id-marker needs a key-marker"));
     }
-    let start = Start { marker, version: stated.map(|it| parse_version(Some(it))).transpose()? };
+    let start = Start { marker, version: stated.map(VersionMarker::parse).transpose()? };
     let write = |xml: &mut Xml, key: &str, version: &ObjectVersion, is_latest| {
         xml.group(if version.content.is_some() { "Version" } else { "DeleteMarker" }, |xml| {
             xml.text("Key", key).value("VersionId", version_text(version.id));
@@ -273,7 +309,7 @@ pub(super) async fn versions(req: &S3Request) -> HttpResult {
         .text("VersionIdMarker", stated.unwrap_or_default());
     if let Some((key, version)) = page.last {
         xml.text("NextKeyMarker", &selection.show(&key));
-        xml.optional("NextVersionIdMarker", version.map(version_text).as_deref());
+        xml.optional("NextVersionIdMarker", version.map(VersionMarker::text).as_deref());
     }
     Ok(xml.respond())
 }

@@ -56,6 +56,7 @@ pub(super) async fn rename(req: &S3Request) -> HttpResult {
             return Ok(Response::default());
         }
         let (mut conditions, target) = (Conditions::on(&source), make_way(req, &to, target).await?);
+        conditions.by_key = true;
         conditions.lists.extend(target.iter().map(|it| StateList::of_etag(&to.path, &it.etag)));
         let options = TransferOptions { conditions, overwrite: target.is_some(), ..<_>::default() };
         match req.files.rename(&from.path, &to.path, options).await {

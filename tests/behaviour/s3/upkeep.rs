@@ -8,6 +8,7 @@ use crate::{
         Case, Process, Reply, Site, Store, cassdav, eventually, moment, random_bytes, scratch,
     },
     migration::run,
+    tus::Tus,
 };
 
 const PART_BYTES: usize = 5 << 20;
@@ -18,7 +19,10 @@ pub fn cases() -> Vec<Case> {
         what_is_abandoned_or_implied_goes_and_leaves_nothing,
         a_rewind_brings_back_keys_and_no_others,
     ];
-    cases.extend(cases![Embedded: an_upload_outlives_a_crash_and_its_object_a_backup]);
+    cases.extend(cases![Embedded:
+        an_upload_outlives_a_crash_and_its_object_a_backup,
+        a_slow_upload_outlives_its_implied_folder,
+    ]);
     cases
 }
 
@@ -100,7 +104,7 @@ async fn a_server_without_users_prints_keys_and_keeps_other_sites_out(site: Site
 
 async fn what_is_abandoned_or_implied_goes_and_leaves_nothing(site: Site) {
     let servers =
-        site.isolated(&["--upload-expiry", "4s", "--keep", "1s", "--grace", "200ms"]).await;
+        site.isolated(&["--upload-expiry", "5s", "--keep", "1s", "--grace", "200ms"]).await;
     let s3 = servers.s3();
     let (abandoned, joined) =
         (s3.begin_parts("/abandoned").await, s3.begin_parts("/a/b/joined").await);
@@ -108,14 +112,30 @@ async fn what_is_abandoned_or_implied_goes_and_leaves_nothing(site: Site) {
     s3.put_part(&joined, 2, random_bytes(2, 100_000)).await;
     s3.complete(&joined, &s3.put_part(&joined, 1, random_bytes(3, 100_000)).await).await;
     s3.put("/marked/", "").header("Content-Length", 0).await.expect(200);
-    s3.delete("/a/b/joined").await.expect(204);
+    s3.put("/implied/f", "x").await.expect(200);
+    servers.rename("/implied", "/moved").await;
+    for key in ["/a/b/joined", "/moved/f"] {
+        s3.delete(key).await.expect(204);
+    }
 
-    let is_pruned = || async { (servers.names("/").await == ["marked"]).then_some(()) };
+    let is_pruned = || async { (servers.names("/").await == ["marked", "moved"]).then_some(()) };
     eventually("the implied folders to go", is_pruned).await;
     let has_expired = || async { (s3.get(&abandoned).await.status == 404).then_some(()) };
     eventually("the upload to expire", has_expired).await;
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     servers.leave_nothing().await;
+}
+
+async fn a_slow_upload_outlives_its_implied_folder(site: Site) {
+    let servers = site.isolated(&["--keep", "0s", "--grace", "100ms"]).await;
+    servers.s3().put("/a/f", "x").await.expect(200);
+    let tus = Tus::of(&servers);
+    let slow = tus.begin("/a/slow", 1).await;
+    servers.s3().delete("/a/f").await.expect(204);
+    let is_pruned = || async { servers.names("/").await.is_empty().then_some(()) };
+    eventually("the implied folder to go", is_pruned).await;
+    tus.patch(&slow, 0, "x").await.expect(204);
+    assert_eq!(servers.read("/a/slow").await, "x");
 }
 
 async fn a_rewind_brings_back_keys_and_no_others(site: Site) {

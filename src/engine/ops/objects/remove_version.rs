@@ -108,7 +108,10 @@ impl Removal<'_> {
             event.at(path, false).with("version", states[0].row.handle().simple().to_string());
         let rows: Vec<_> = states.iter().map(|kept| kept.row.handle()).collect();
         let is_chosen = move |_: &[VersionRef], it: &VersionRef| rows.contains(&it.handle());
-        purge::drop_versions(self.ops, self.at.dentry_ref(), scope, Some(event), is_chosen).await?;
+        // To S3, the versions under a file's earlier names are those of other keys.
+        let spared = states.iter().map(|kept| kept.row.lineage).collect();
+        purge::drop_versions(self.ops, self.at.dentry_ref(), scope, Some(event), spared, is_chosen)
+            .await?;
         // Another request may have restored it just before.
         Ok(None)
     }

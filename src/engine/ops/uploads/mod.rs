@@ -26,7 +26,7 @@ use super::{
 use crate::{
     Error, ErrorKind, Path, Result,
     api::{
-        Upload, UploadKind, UploadOptions,
+        FolderRole, Upload, UploadKind, UploadOptions,
         limits::{MAX_UNFINISHED_UPLOADS, MAX_UPLOAD_RECORD_BYTES},
     },
     engine::{
@@ -53,6 +53,9 @@ pub(crate) async fn begin(
     ops.contents.size_limit(0).check(length.unwrap_or(0))?;
     let file = NewFile::new(path, options)?;
     let conditions = &file.conditions;
+    // An implied folder may be pruned before the upload ends.
+    let parent = ops.resolver.lookup(&path.parent().unwrap_or_default()).await?;
+    let is_implied = parent.and_then(|(_, it)| it).is_some_and(|it| it.role == FolderRole::Implied);
     let state = StoredUpload {
         path: path.clone(),
         maker: conditions.user.clone(),
@@ -61,7 +64,7 @@ pub(crate) async fn begin(
         expires: 0,
         note,
         counted: true,
-        parents: file.parents,
+        parents: file.parents || is_implied,
         content_type: file.content_type.clone(),
         modified: file.modified,
         if_match: conditions.if_match.clone(),
