@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -26,7 +25,8 @@ impl Access {
         let secret = sign(self.store()?.signing_key().await?, &[b"s3", hash]);
         Ok(AccessKey {
             id: id.simple().to_string().to_uppercase(),
-            secret: URL_SAFE_NO_PAD.encode(&secret[..30]),
+            // One that began with a dash would be taken for a flag.
+            secret: hex::encode(&secret[..20]),
         })
     }
 

@@ -95,6 +95,10 @@ pub(super) fn classify(problem: &Problem) -> (StatusCode, &'static str) {
 
 pub(crate) fn render(problem: Problem, request_id: Option<&str>) -> Response {
     let (status, code) = classify(&problem);
+    let problem = match problem.kind() {
+        Some(ErrorKind::ParentMissing) => problem.with_hint("a file is in its way"),
+        _ => problem,
+    };
     let mut xml = Xml::bare("Error");
     xml.text("Code", code).text("Message", problem.detail()).optional("RequestId", request_id);
     problem.with_status(status).with_body_of(xml.respond())

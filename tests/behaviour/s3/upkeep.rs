@@ -113,7 +113,7 @@ async fn what_is_abandoned_or_implied_goes_and_leaves_nothing(site: Site) {
     s3.complete(&joined, &s3.put_part(&joined, 1, random_bytes(3, 100_000)).await).await;
     s3.put("/marked/", "").header("Content-Length", 0).await.expect(200);
     s3.put("/implied/f", "x").await.expect(200);
-    servers.rename("/implied", "/moved").await;
+    servers.transfer("MOVE", "/implied", "/moved").await.expect(201);
     for key in ["/a/b/joined", "/moved/f"] {
         s3.delete(key).await.expect(204);
     }
