@@ -9,9 +9,10 @@ use percent_encoding::percent_decode_str;
 use super::{
     checksums::{self, Hasher},
     errors::bad_request,
+    head::Head,
     payload::RawBody,
     post_form,
-    request::{Head, S3Settings, set_header},
+    request::{S3Settings, set_header},
     signature::{self, Signature},
 };
 use crate::http::common::{Problem, require_utf8};

@@ -4,7 +4,8 @@ use std::time::SystemTime;
 
 use super::{
     errors::{no_such_key, precondition_failed},
-    request::{Head, S3Request},
+    head::Head,
+    request::S3Request,
 };
 use crate::{
     Conditions, Entry, ErrorKind, Path, Tags,

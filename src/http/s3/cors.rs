@@ -8,8 +8,9 @@ use roxmltree::Node;
 
 use super::{
     errors::{bad_request, invalid_request, not_found, refusal},
+    head::Head,
     payload::{self, RawBody},
-    request::{Head, S3Request, set_header},
+    request::{S3Request, set_header},
     xml::{self, Xml},
 };
 use crate::{

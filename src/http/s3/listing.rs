@@ -9,8 +9,9 @@ use unicode_normalization::UnicodeNormalization;
 use super::{
     checksums,
     errors::invalid_argument,
+    head::Head,
     key::{Key, encode_key, parse_version, version_text},
-    request::{Head, S3Request},
+    request::S3Request,
     walk::{Level, Listed, Walk, successor},
     xml::Xml,
 };

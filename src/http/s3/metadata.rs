@@ -4,11 +4,7 @@ use std::collections::BTreeMap;
 
 use axum::http::HeaderMap;
 
-use super::{
-    errors::bad_request,
-    request::{Head, set_header},
-    tags,
-};
+use super::{errors::bad_request, head::Head, request::set_header, tags};
 use crate::{
     Entry,
     api::OBJECT_ATTRIBUTE_PREFIX,

@@ -13,6 +13,7 @@ mod copy;
 mod cors;
 mod delete;
 mod errors;
+mod head;
 mod key;
 mod lifecycle;
 mod listing;

@@ -14,10 +14,11 @@ use tokio::time::timeout;
 use super::{
     acl, buckets, copy, cors, delete,
     errors::{invalid_request, not_implemented, refusal, render},
+    head::Head,
     lifecycle, listing, multipart,
     payload::RawBody,
     post_form, read, rename,
-    request::{Head, S3Request},
+    request::S3Request,
     signature::v2,
     tags,
     unsupported::{

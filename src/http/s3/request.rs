@@ -1,15 +1,16 @@
 //! A request as its handler gets it.
 
-use std::{str::FromStr, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use axum::{
-    http::{HeaderMap, HeaderValue, Method, request::Parts},
+    http::{HeaderMap, HeaderValue},
     response::Response,
 };
 
 use super::{
-    errors::{access_denied, invalid_argument, no_such_bucket},
-    key::{Key, bucket_path},
+    errors::{access_denied, no_such_bucket},
+    head::Head,
+    key::bucket_path,
     signature::ChunkSigner,
     xml::owner_id,
 };
@@ -17,28 +18,13 @@ use crate::{
     Conditions, Entry, ErrorKind, Patch, Path, Result,
     api::Service,
     auth::{Access, Caller},
-    http::common::{Problem, single_header},
+    http::common::Problem,
 };
 
 pub(crate) struct S3Settings {
     /// Below it, a host's name begins with a bucket's.
     pub domain: Option<String>,
     pub upload_expiry: Duration,
-}
-
-/// What a request names, and says of it.
-pub(crate) struct Head {
-    pub parts: Parts,
-    /// Empty in a request for the list of buckets.
-    pub bucket: String,
-    /// Empty in a request for a bucket.
-    pub key: String,
-    /// It came as a browser's form, whose fields have become its key and its headers.
-    pub(super) is_form: bool,
-    /// Its host names the bucket.
-    pub(super) is_virtual_hosted: bool,
-    /// Decoded.
-    pub(super) query: Vec<(String, String)>,
 }
 
 pub(crate) struct S3Request {
@@ -50,40 +36,6 @@ pub(crate) struct S3Request {
     pub settings: Arc<S3Settings>,
     pub is_signed: bool,
     pub chunk_signer: Option<ChunkSigner>,
-}
-
-impl Head {
-    pub(super) fn header(&self, name: &str) -> Result<Option<&str>, Problem> {
-        single_header(&self.parts.headers, name)
-    }
-
-    pub(super) fn has_header(&self, name: &str) -> bool {
-        self.parts.headers.contains_key(name)
-    }
-
-    pub(super) fn option(&self, name: &str) -> Option<&str> {
-        self.query.iter().find(|(key, _)| key == name).map(|(_, value)| &**value)
-    }
-
-    pub(super) fn numeric_header<T: FromStr>(&self, name: &str) -> Result<Option<T>, Problem> {
-        number(name, self.header(name)?)
-    }
-
-    pub(super) fn numeric_option<T: FromStr>(&self, name: &str) -> Result<Option<T>, Problem> {
-        number(name, self.option(name))
-    }
-
-    pub(super) fn is_head(&self) -> bool {
-        self.parts.method == Method::HEAD
-    }
-
-    pub(super) fn bucket_path(&self) -> Result<Path, Problem> {
-        bucket_path(&self.bucket)
-    }
-
-    pub(super) fn key_for_writing(&self) -> Result<Key, Problem> {
-        Key::for_writing(&self.bucket, &self.key)
-    }
 }
 
 impl S3Request {
@@ -124,12 +76,6 @@ impl S3Request {
         let patch = Patch { conditions, attributes, ..Patch::default() };
         self.files.update(&entry.path, patch).await.map(drop)
     }
-}
-
-fn number<T: FromStr>(name: &str, text: Option<&str>) -> Result<Option<T>, Problem> {
-    let unfit =
-        |text| invalid_argument(format!("{name} is {text:.40?}, not a number in its range"));
-    text.map(|text| text.parse().map_err(|_| unfit(text))).transpose()
 }
 
 /// Leaves out what no header can hold, and says whether it was set.

@@ -6,7 +6,7 @@ use url::form_urlencoded;
 
 use super::{
     errors::{bad_request, invalid_argument},
-    request::Head,
+    head::Head,
     xml::{self, Xml},
 };
 use crate::{

@@ -2,7 +2,7 @@
 
 use super::{
     errors::{bad_request, invalid_request, not_implemented},
-    request::Head,
+    head::Head,
 };
 use crate::http::common::Problem;
 

@@ -433,7 +433,8 @@ mod tests {
     async fn a_page_costs_the_same_among_any_number_of_keys() {
         for count in [4000, 1_000_000] {
             assert_eq!(cost(count, false, false).await, (1, 1000));
-            assert_eq!(cost(count, true, false).await, (1001, 2000));
+            // Only a further page tells that no name comes before the last folder's keys.
+            assert_eq!(cost(count, true, false).await, (1002, 2000 + SHORT_PAGE));
         }
         let (_, names) = cost(1_000_000, false, true).await;
         assert!(names < 1000 * (SHORT_PAGE + 1), "{names}");

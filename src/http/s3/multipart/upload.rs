@@ -10,8 +10,9 @@ use crate::{
         s3::{
             checksums,
             errors::{invalid_request, not_found},
+            head::Head,
             key::Key,
-            request::{Head, S3Request},
+            request::S3Request,
         },
     },
 };

@@ -12,10 +12,11 @@ use futures_util::TryStreamExt;
 
 use super::{
     errors::{bad_request, invalid_argument, refusal},
+    head::Head,
     key::encode_key,
     metadata::Metadata,
     payload::{Checksummed, Payload, RawBody},
-    request::{Head, S3Request, set_header},
+    request::{S3Request, set_header},
     signature::{Signature, v4},
     tags,
     write::{store, written},

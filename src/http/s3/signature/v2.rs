@@ -9,7 +9,7 @@ use crate::{
         common::{Problem, percent_encode},
         s3::{
             errors::{access_denied, invalid_argument},
-            request::Head,
+            head::Head,
         },
     },
 };

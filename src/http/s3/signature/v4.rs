@@ -13,8 +13,8 @@ use crate::{
         common::{Problem, percent_encode},
         s3::{
             errors::{access_denied, bad_request, invalid_argument, invalid_request},
+            head::Head,
             key::encode_key,
-            request::Head,
         },
     },
 };
