@@ -27,7 +27,7 @@ const CACHE_BYTES: u64 = 4 << 20;
 pub(super) type Changes = BTreeMap<Vec<u8>, Option<Bytes>>;
 
 pub(super) struct CachedDatabase {
-    /// `None` if reopening failed. Only blocking threads take this lock.
+    /// `None` if reopening failed. Only blocking threads wait for this lock.
     database: RwLock<Option<Database>>,
     /// Held briefly, so that the cache and the database show one instant.
     view: RwLock<View>,
@@ -72,34 +72,41 @@ impl CachedDatabase {
     }
 
     /// The keys' values at one instant.
-    pub(super) fn load(&self, keys: Vec<Vec<u8>>) -> Result<Vec<Option<Bytes>>> {
-        self.with_database(|database| {
-            let view = self.view.read();
-            let (generation, snapshot) = (view.generation, view.snapshot(database));
-            let known: Vec<_> = keys.iter().map(|key| self.cache.get(key)).collect();
-            drop(view);
+    pub(super) fn load(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<Bytes>>> {
+        self.with_database(|database| self.load_from(database, keys))
+    }
 
-            let (mut values, mut found) = (Vec::with_capacity(keys.len()), Vec::new());
-            for (key, known) in keys.into_iter().zip(known) {
-                values.push(match known {
-                    Some(value) => value,
-                    None => {
-                        let value =
-                            snapshot.get(&database.table, &key).map_err(errors::database)?;
-                        let value = value.as_deref().map(Bytes::copy_from_slice);
-                        if !keys::is_inline(&key) {
-                            found.push((key, value.clone()));
-                        }
-                        value
+    /// The same, unless the database is being reopened.
+    pub(super) fn try_load(&self, keys: &[Vec<u8>]) -> Result<Option<Vec<Option<Bytes>>>> {
+        let Some(database) = self.database.try_read() else { return Ok(None) };
+        database.as_ref().map(|database| self.load_from(database, keys)).transpose()
+    }
+
+    fn load_from(&self, database: &Database, keys: &[Vec<u8>]) -> Result<Vec<Option<Bytes>>> {
+        let view = self.view.read();
+        let (generation, snapshot) = (view.generation, view.snapshot(database));
+        let known: Vec<_> = keys.iter().map(|key| self.cache.get(key)).collect();
+        drop(view);
+
+        let (mut values, mut found) = (Vec::with_capacity(keys.len()), Vec::new());
+        for (key, known) in keys.iter().zip(known) {
+            values.push(match known {
+                Some(value) => value,
+                None => {
+                    let value = snapshot.get(&database.table, key).map_err(errors::database)?;
+                    let value = value.as_deref().map(Bytes::copy_from_slice);
+                    if !keys::is_inline(key) {
+                        found.push((key.clone(), value.clone()));
                     }
-                });
-            }
-            let view = self.view.read();
-            if view.generation == generation {
-                found.into_iter().for_each(|(key, value)| self.cache.insert(key, value));
-            }
-            Ok(values)
-        })
+                    value
+                }
+            });
+        }
+        let view = self.view.read();
+        if view.generation == generation {
+            found.into_iter().for_each(|(key, value)| self.cache.insert(key, value));
+        }
+        Ok(values)
     }
 
     /// Reads past the cache, as of the same instant that it shows.

@@ -25,6 +25,7 @@ pub(super) use self::data_dir::exists;
 use self::{
     cached::CachedDatabase,
     data_dir::{DataDir, WriteKind},
+    direct::DirectReads,
     extents::{CHUNK_BYTES, Extents},
     writer::{Outcome, QueuedRequest, Request},
 };
@@ -36,6 +37,7 @@ use crate::{Error, Result};
 mod cached;
 mod data_dir;
 mod database;
+mod direct;
 mod errors;
 mod extents;
 mod keys;
@@ -48,6 +50,8 @@ mod writer;
 
 /// Up to this length, content costs less in the database than in a file with fsyncs of its own.
 const SMALL_BYTES: usize = 64 << 10;
+/// A read of more keys is worth a thread of its own, even from memory.
+const MAX_DIRECT_KEYS: usize = 64;
 
 pub(super) async fn open(path: PathBuf, mode: OpenMode) -> Result<Arc<dyn Store>> {
     Ok(Arc::new(off_thread(move || Embedded::open(path, mode)).await?))
@@ -62,6 +66,7 @@ struct Embedded {
     /// Bound the threads, each with its own memory, apart so that rows never wait for content.
     row_threads: Semaphore,
     file_threads: Semaphore,
+    direct_reads: DirectReads,
 }
 
 struct Inner {
@@ -113,6 +118,7 @@ impl Embedded {
             inner,
             row_threads: Semaphore::new(4),
             file_threads: Semaphore::new(32),
+            direct_reads: DirectReads::default(),
         })
     }
 
@@ -127,10 +133,18 @@ impl Embedded {
     }
 
     async fn values(&self, keys: Vec<Vec<u8>>) -> Result<Vec<Option<Bytes>>> {
-        match self.inner.db.cached(&keys) {
-            Some(values) => Ok(values),
-            None => self.blocking(&self.row_threads, |inner| inner.db.load(keys)).await,
+        if let Some(values) = self.inner.db.cached(&keys) {
+            return Ok(values);
         }
+        let started = Instant::now();
+        if keys.len() <= MAX_DIRECT_KEYS
+            && self.direct_reads.are_allowed(started)
+            && let Some(values) = errors::catch_panic(|| self.inner.db.try_load(&keys))?
+        {
+            self.direct_reads.note(started, started.elapsed());
+            return Ok(values);
+        }
+        self.blocking(&self.row_threads, move |inner| inner.db.load(&keys)).await
     }
 
     async fn write(&self, request: Request) -> Result<Outcome> {
@@ -266,8 +280,8 @@ impl Store for Embedded {
             let dir = &db.dir;
             dir.require_writable()?;
             dir.admit(WriteKind::Content, chunk.data.len() as u64, dir.free_bytes()?)?;
-            let tombstone = vec![keys::tombstone(keys::SMALL_EXTENT, extent)];
-            extents.put(extent, index, &chunk, || Ok(db.load(tombstone)?[0].is_some()))
+            let tombstone = [keys::tombstone(keys::SMALL_EXTENT, extent)];
+            extents.put(extent, index, &chunk, || Ok(db.load(&tombstone)?[0].is_some()))
         })
         .await
     }
