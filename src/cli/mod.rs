@@ -134,7 +134,11 @@ fn run(command: Command) -> Outcome {
         // For backups, and the embedded store, whose database takes no mode for the files that it makes.
         rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
     }
-    tokio::runtime::Runtime::new()?.block_on(async {
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if matches!(command, Command::Serve(_)) {
+        runtime.max_blocking_threads(serve::blocking_threads());
+    }
+    runtime.enable_all().build()?.block_on(async {
         match command {
             Command::Serve(args) => serve::run(*args).await,
             Command::Migrate { reinstate, store } => migrate(&store, reinstate).await,

@@ -210,3 +210,10 @@ async fn bind(flag: &str, address: &str) -> Result<Listener, String> {
         format!("cannot listen on {address:?}: {error}; give {flag} another HOST:PORT")
     })
 }
+
+/// The embedded store's threads for files and rows, and some for hashing and decoding.
+///
+/// The allocator keeps megabytes for each thread, and a busy tokio would start hundreds.
+pub(super) fn blocking_threads() -> usize {
+    36 + 2 * std::thread::available_parallelism().map_or(1, usize::from)
+}

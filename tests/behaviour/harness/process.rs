@@ -97,9 +97,16 @@ impl Process {
 
     /// The most resident memory that it has had.
     pub fn peak_mib(&self) -> u64 {
+        self.status_field("VmHWM:").div_ceil(1024)
+    }
+
+    pub fn threads(&self) -> u64 {
+        self.status_field("Threads:")
+    }
+
+    fn status_field(&self, name: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id)).unwrap();
-        let peak = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
-        peak.parse::<u64>().unwrap().div_ceil(1024)
+        status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -25,6 +25,7 @@ pub fn cases() -> Vec<Case> {
         large_listings_wait_their_turn,
         unfinished_heads_and_bodies_fit_the_budget,
         transfer_memory_must_fit_the_budget,
+        a_crowd_of_fast_uploads_takes_few_threads,
     ];
     both.into_iter().chain(embedded).collect()
 }
@@ -201,6 +202,16 @@ async fn transfer_memory_must_fit_the_budget(site: Site) {
     ));
     assert!(!server.exit().await.success());
     assert!(server.log().contains("room for a --transfer-memory of 272.0 MiB at most"));
+}
+
+/// The allocator keeps memory for each thread, which no reservation covers.
+async fn a_crowd_of_fast_uploads_takes_few_threads(site: Site) {
+    let (servers, content) = (site.private(&[]).await, random_bytes(1, 1 << 20));
+    let upload = async |number| servers.create(&format!("/{number}"), content.clone()).await;
+    stream::iter(0..256).map(upload).buffer_unordered(64).count().await;
+    let cores = std::thread::available_parallelism().unwrap().get() as u64;
+    let threads = servers.processes[0].threads();
+    assert!(threads <= 50 + 3 * cores, "{threads} threads");
 }
 
 async fn stalled_transfers_take_bounded_memory_and_hold_up_nobody(site: Site) {
