@@ -166,6 +166,12 @@ impl Connection {
         check(zip.is_whole(files), || format!("GET {path} gave wrong bytes"))
     }
 
+    /// A COPY or a MOVE.
+    pub async fn transfer(&mut self, method: &str, from: &str, to: &str) -> Result {
+        let headers = format!("Destination: http://localhost{to}\r\n");
+        self.call(method, from, &headers, "").await.map(drop)
+    }
+
     /// Any other request, which must succeed. Each header ends in CRLF.
     pub async fn call(
         &mut self,

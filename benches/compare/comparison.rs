@@ -38,7 +38,7 @@ impl Comparison<'_> {
             let rows: Vec<_> = Row::value_variants()
                 .iter()
                 .copied()
-                .filter(|row| row.table() == table && wanted(row))
+                .filter(|row| row.table() == table && row.applies_to(self.store) && wanted(row))
                 .collect();
             if !rows.is_empty() {
                 let bars = self.table(table, &rows).await?;
@@ -53,6 +53,8 @@ impl Comparison<'_> {
             Table::Main => "",
             Table::Wide => ", the wide case",
             Table::Features => ", other features",
+            Table::Sizes => ", other sizes",
+            Table::Loads => ", other loads",
             Table::S3 => ", by S3",
         };
         println!(
@@ -62,14 +64,15 @@ impl Comparison<'_> {
         header(&["Work", "cassdav", "Baseline", "Ratio", "Target"]);
         let groups: Vec<_> =
             rows.chunk_by(|one, next| self.rivals(*one) == self.rivals(*next)).collect();
+        let sizes = self.options.sizes;
         let (mut outcomes, mut bars) = (self.s3_peers.clone(), Vec::new());
         for group in groups {
             let mut runs: Vec<_> =
-                group.iter().map(|row| row.ours()).chain(self.rivals(group[0])).collect();
+                group.iter().map(|row| row.ours(sizes)).chain(self.rivals(group[0])).collect();
             runs.retain(|run| !self.s3_peers.contains_key(run));
             outcomes.extend(self.field.measure(&runs).await?);
             for &row in group {
-                for baseline in row.baselines(self.store) {
+                for baseline in row.baselines(self.store, sizes) {
                     bars.extend(self.print_row(row, &baseline, &outcomes));
                 }
             }
@@ -88,8 +91,9 @@ impl Comparison<'_> {
 
     /// All that is timed beside cassdav for the row.
     fn rivals(&self, row: Row) -> Vec<Run> {
-        let mut runs: Vec<_> =
-            row.baselines(self.store).iter().filter_map(|baseline| baseline.run).collect();
+        let baselines = row.baselines(self.store, self.options.sizes);
+        let mut runs: Vec<_> = baselines.iter().filter_map(|baseline| baseline.run).collect();
+        runs.retain(|run| run.0 != Who::Previous || self.options.previous.is_some());
         let peers = self.peer_runs(row);
         let all = row.has_all_peers(self.store);
         runs.retain(|run| !matches!(run.0, Who::Peer(_)) || !all && peers.contains(run));
@@ -104,7 +108,7 @@ impl Comparison<'_> {
     }
 
     fn peer_runs(&self, row: Row) -> Vec<Run> {
-        self.peers(row).map(|peer| (Who::Peer(peer), row.ours().1)).collect()
+        self.peers(row).map(|peer| (Who::Peer(peer), row.ours(self.options.sizes).1)).collect()
     }
 
     fn print_row(&self, row: Row, baseline: &Baseline, outcomes: &Outcomes) -> Option<Bar> {
@@ -118,14 +122,15 @@ impl Comparison<'_> {
             Some((Who::Peer(peer), _)) => peer.name(),
             _ => &baseline.name,
         };
-        let (title, ours) = (row.title(self.options.sizes), self.cell(row.ours(), outcomes));
+        let (title, ours) =
+            (row.title(self.options.sizes), self.cell(row.ours(self.options.sizes), outcomes));
         let theirs =
             format!("{name}: {}", rival.map_or("not run".into(), |run| self.cell(run, outcomes)));
         let Some(their_samples) = rival.and_then(samples) else {
             line(&[&title, &ours, &theirs, "", ""]);
             return None;
         };
-        let rounds = samples(row.ours())?.iter().zip(their_samples);
+        let rounds = samples(row.ours(self.options.sizes))?.iter().zip(their_samples);
         let speeds = rounds.map(|(ours, theirs)| theirs.seconds_each() / ours.seconds_each());
         let (ratio, of) = match baseline.target {
             Target::Speed(_) | Target::Unset => (Spread::of(speeds), "speed"),
@@ -170,7 +175,8 @@ impl Comparison<'_> {
         };
         header(&across("Work".into(), &|peer| peer.name().into()));
         for row in rows {
-            let cell = |peer| self.cell((Who::Peer(peer), row.ours().1), outcomes);
+            let cell =
+                |peer| self.cell((Who::Peer(peer), row.ours(self.options.sizes).1), outcomes);
             line(&across(row.title(self.options.sizes), &cell));
         }
         let memory = |peer| {
@@ -195,6 +201,11 @@ impl Comparison<'_> {
             }
             Work::PutSmall(_)
             | Work::GetSmall(_)
+            | Work::PutEntries(_)
+            | Work::GetEntries(_)
+            | Work::Mix
+            | Work::PutAmong(_)
+            | Work::MoveFolders
             | Work::GetSmallSignedIn
             | Work::GetSmallInSession => figures::rate(samples, 1, "/s"),
             Work::ListKeys => {

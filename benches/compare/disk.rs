@@ -1,12 +1,14 @@
-//! The disk itself, as a baseline.
+//! What bounds an upload that is hashed and synced: the slower of the disk and one core's SHA-256.
 
 use std::{
     fs::File,
+    hint::black_box,
     io::{Read, Write},
     path::PathBuf,
 };
 
 use async_trait::async_trait;
+use sha2::{Digest, Sha256};
 
 use crate::{
     content::{PIECE_BYTES, pieces},
@@ -24,7 +26,7 @@ impl Contender for Disk {
     async fn run(&self, work: Work) -> Result<Sample> {
         check(work == Work::PutLarge, || format!("the disk is no baseline for {work:?}"))?;
         let pieces = || pieces(0, self.sizes.large_bytes());
-        let sample = timed(async {
+        let writing = timed(async {
             let mut file = File::create_new(&self.file)?;
             pieces().try_for_each(|piece| file.write_all(piece))?;
             Ok(file.sync_all()?)
@@ -36,6 +38,10 @@ impl Contender for Disk {
             check(found.starts_with(piece), || "the disk gave wrong bytes".into())?;
         }
         std::fs::remove_file(&self.file)?;
-        Ok(sample)
+        let hashing = timed(async {
+            Ok(black_box(pieces().fold(Sha256::new(), Sha256::chain_update).finalize()))
+        })
+        .await?;
+        Ok(if writing.time > hashing.time { writing } else { hashing })
     }
 }

@@ -18,7 +18,7 @@ use crate::{
     rows::{Run, Table, Who},
     s3::{self, S3},
     site::Site,
-    stores::{Cassandra, new_s3_keys, start_cassdav},
+    stores::{Cassandra, new_s3_keys, new_store, start_cassdav, start_replica},
     timing::Sample,
     webdav::WebDav,
     work::{Contender, Result, Work},
@@ -35,7 +35,10 @@ pub struct Field<'a> {
     folder: &'a Path,
     cassandra: Option<&'a Cassandra>,
     contenders: HashMap<Who, Box<dyn Contender>>,
+    store: String,
     pub cassdav: Server,
+    /// A second replica, and the previous build.
+    others: Vec<Server>,
     /// Or why one did not start.
     pub peers: HashMap<Peer, Result<Server>>,
 }
@@ -46,9 +49,9 @@ impl<'a> Field<'a> {
         folder: &'a Path,
         cassandra: Option<&'a Cassandra>,
     ) -> Result<Self> {
-        let sizes = options.sizes;
+        let (sizes, store) = (options.sizes, new_store(cassandra));
         let (cassdav, ports) =
-            start_cassdav(&options.program, &folder.join("cassdav"), cassandra).await?;
+            start_replica(&options.program, &folder.join("cassdav"), &store).await?;
         let site = Site::new(cassdav.address, sizes.connections, SMALL_BYTES);
         let mut contenders: HashMap<Who, Box<dyn Contender>> = HashMap::new();
         for (who, webhdfs) in [(Who::Cassdav, None), (Who::Webhdfs, Some(ports.webhdfs))] {
@@ -63,14 +66,17 @@ impl<'a> Field<'a> {
         if let Some(node) = cassandra {
             contenders.insert(Who::Driver, Box::new(Driver::connect(&node.address, sizes).await?));
         }
-        Ok(Self { options, folder, cassandra, contenders, cassdav, peers: HashMap::new() })
+        let (others, peers) = Default::default();
+        Ok(Self { options, folder, cassandra, contenders, store, cassdav, others, peers })
     }
 
     pub async fn measure(&mut self, runs: &[Run]) -> Result<HashMap<Run, Outcome>> {
         let mut outcomes: Vec<Outcome> = Vec::new();
         for &(who, work) in runs {
-            if let Who::Peer(peer) = who {
-                self.start_peer(peer).await;
+            match who {
+                Who::Peer(peer) => self.start_peer(peer).await,
+                Who::TwoReplicas | Who::Previous => self.start_other(who).await?,
+                _ => {}
             }
             outcomes.push(self.run(who, work).await?.map(|_| Vec::new()));
         }
@@ -99,7 +105,27 @@ impl<'a> Field<'a> {
                 spent[turn] += started.elapsed();
             }
         }
+        self.others.clear();
         Ok(runs.iter().copied().zip(outcomes).collect())
+    }
+
+    /// Only for its own row, since a replica has work in the background.
+    async fn start_other(&mut self, who: Who) -> Result {
+        let (options, folder) = (self.options, self.folder.join(format!("{who:?}")));
+        let site = |address| Site::new(address, options.sizes.connections, SMALL_BYTES);
+        let (server, site) = if who == Who::Previous {
+            let program = options.previous.as_ref().ok_or("this row needs --previous")?;
+            let (server, _) = start_cassdav(program, &folder, self.cassandra).await?;
+            let site = site(server.address);
+            (server, site)
+        } else {
+            let (server, _) = start_replica(&options.program, &folder, &self.store).await?;
+            let twin = Some(server.address);
+            (server, Site { twin, ..site(self.cassdav.address) })
+        };
+        self.others.push(server);
+        self.contenders.insert(who, Box::new(WebDav::new(site, options.sizes, true)));
+        Ok(())
     }
 
     async fn start_peer(&mut self, peer: Peer) {
@@ -134,7 +160,7 @@ impl<'a> Field<'a> {
     }
 
     fn pids(&self) -> Result<Vec<u32>> {
-        let servers = self.peers.values().flatten().chain([&self.cassdav]);
+        let servers = self.peers.values().flatten().chain([&self.cassdav]).chain(&self.others);
         Ok(servers
             .flat_map(Server::pids)
             .chain(self.cassandra.map(Cassandra::pid).transpose()?)

@@ -13,7 +13,8 @@ use crate::{
     client::Connection,
     content::{SMALL_BYTES, file_name},
     figures::{self, line, verdict},
-    process::{output, script},
+    peers::rclone_for,
+    process::output,
     site::Site,
     stores::{PASSWORD, Store, start_cassdav},
     timing::{Sample, Until, timed, timed_requests},
@@ -154,9 +155,8 @@ impl Turns<'_> {
             )
         };
         back_up(&home.join("earlier"))?;
-        let rclone = output(script("benches/compare/install").arg("rclone"))?;
         let run = async |side: usize| {
-            let target = tempfile::tempdir_in(home)?;
+            let (target, mut rclone) = (tempfile::tempdir_in(home)?, rclone_for(site.address)?);
             let sample = timed(async {
                 let fetched = |count: usize, said: String| {
                     check(said.contains(&format!("files fetched: {count},")), || said.clone())
@@ -165,17 +165,7 @@ impl Turns<'_> {
                     // Starting the server has stored one more.
                     0 => fetched(files + 1, back_up(target.path())?),
                     1 => fetched(0, back_up(&home.join("earlier"))?),
-                    _ => {
-                        let mut rclone = Command::new(&rclone);
-                        // It would otherwise rest for 10 ms after each request.
-                        rclone.arg("--webdav-pacer-min-sleep=0");
-                        output(
-                            rclone
-                                .args(["--config=", "sync", "--webdav-url", &url, ":webdav:"])
-                                .arg(target.path()),
-                        )
-                        .map(drop)
-                    }
+                    _ => output(rclone.args(["sync", ":webdav:"]).arg(target.path())).map(drop),
                 }
             });
             Ok(Sample { count: files, ..sample.await? })

@@ -33,6 +33,7 @@ mod figures;
 mod growth;
 mod history;
 mod listing;
+mod loads;
 mod peers;
 mod process;
 mod rows;
@@ -57,7 +58,7 @@ struct Options {
     #[arg(long, value_delimiter = ',', default_values = ["embedded", "cassandra"])]
     stores: Vec<Store>,
     /// Tables to measure
-    #[arg(long, value_delimiter = ',', default_values = ["main", "wide", "features"])]
+    #[arg(long, value_delimiter = ',', default_values = ["main", "wide", "features", "sizes", "loads"])]
     tables: Vec<Table>,
     /// Rows of those tables to measure [default: all]
     #[arg(long, value_delimiter = ',')]
@@ -95,7 +96,7 @@ struct Options {
     /// Measures events and a hook instead
     #[arg(long, conflicts_with_all = ["growth", "chart", "totals", "history", "accounts"])]
     events: bool,
-    /// Another build of cassdav, whose rates are the baseline of `--totals`, `--history` and `--events`
+    /// Another build of cassdav, whose rates are the baseline of the folders' moves, `--totals`, `--history` and `--events`
     #[arg(long, value_name = "PROGRAM")]
     previous: Option<PathBuf>,
     /// Divides the sizes of the measurements that replace the tables, for a quick look

@@ -14,7 +14,7 @@ use crate::{
     work::Result,
 };
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ValueEnum)]
 pub enum Peer {
     Nginx,
     Apache,
@@ -176,6 +176,15 @@ fn set_up_garage(program: &str, folder: &Path, keys: &Keys) -> Result {
     garage("layout apply --version 1")?;
     garage(&format!("key import --yes {access_key_id} {secret_access_key}"))?;
     garage(&format!("key allow --create-bucket {access_key_id}")).map(drop)
+}
+
+/// rclone as a client, to which `:webdav:` is the server at `address`.
+pub fn rclone_for(address: SocketAddr) -> Result<Command> {
+    let mut command = Command::new(output(script("benches/compare/install").arg("rclone"))?);
+    // It would otherwise rest for 10 ms after each request.
+    command.args(["--config=", "--webdav-pacer-min-sleep=0"]);
+    command.arg(format!("--webdav-url=http://{address}/"));
+    Ok(command)
 }
 
 fn nginx_settings(address: SocketAddr) -> String {

@@ -4,23 +4,26 @@ use crate::{
     peers::Peer,
     stores::Store,
     work::{
-        Case::{Hot, Wide},
-        PAGE_ENTRIES, S3_PART_MIB, Sizes, TUS_PART_MIB, Work, ZIPPED_FILES,
+        Case::{self, Hot, OfSize, Wide},
+        MOVING_CLIENTS, PAGE_ENTRIES, S3_PART_MIB, Sizes, TUS_PART_MIB, Work, ZIPPED_FILES,
     },
 };
 
 pub const PEAK_MEMORY_TARGET_MIB: u64 = 128;
+const KIB: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Table {
     Main,
     Wide,
     Features,
+    Sizes,
+    Loads,
     S3,
 }
 
-/// Neighbours with the same baselines share their rounds.
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+/// In the order of the tables. Neighbours with the same baselines share their rounds.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, clap::ValueEnum)]
 pub enum Row {
     PutLarge,
     GetLarge,
@@ -33,6 +36,7 @@ pub enum Row {
     PutWide,
     GetWide,
     ListWide,
+    Mix,
     ListChanged,
     FirstPage,
     GetSmallSignedIn,
@@ -43,6 +47,26 @@ pub enum Row {
     WebhdfsGetLarge,
     TusLarge,
     WebhdfsPutLarge,
+    PutKib1,
+    PutKib16,
+    PutKib64,
+    PutKib1024,
+    PutPastKib4,
+    PutPastKib64,
+    PutPastKib256,
+    PutPastKib512,
+    GetKib1,
+    GetKib16,
+    GetKib64,
+    GetKib1024,
+    GetPastKib4,
+    GetPastKib64,
+    GetPastKib256,
+    GetPastKib512,
+    LargeFolder,
+    TwoReplicas,
+    MoveFolders,
+    CopyTree,
     S3PutSmall,
     S3GetSmall,
     S3GetLarge,
@@ -50,9 +74,13 @@ pub enum Row {
     S3List,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Who {
     Cassdav,
+    /// cassdav and a second replica, with half of the connections each.
+    TwoReplicas,
+    /// Another build of cassdav.
+    Previous,
     /// cassdav, on its WebHDFS port.
     Webhdfs,
     /// cassdav, on its S3 port.
@@ -85,21 +113,16 @@ pub enum Target {
 impl Row {
     pub fn table(self) -> Table {
         match self {
-            Self::PutLarge
-            | Self::GetLarge
-            | Self::PutSmall
-            | Self::GetSmall
-            | Self::List
-            | Self::CopyLarge
-            | Self::MoveFolder
-            | Self::DeleteFolder => Table::Main,
-            Self::PutWide | Self::GetWide | Self::ListWide => Table::Wide,
-            _ if self.ours().0 == Who::S3 => Table::S3,
-            _ => Table::Features,
+            row if row < Self::PutWide => Table::Main,
+            row if row < Self::ListChanged => Table::Wide,
+            row if row < Self::PutKib1 => Table::Features,
+            row if row < Self::LargeFolder => Table::Sizes,
+            row if row < Self::S3PutSmall => Table::Loads,
+            _ => Table::S3,
         }
     }
 
-    pub fn ours(self) -> Run {
+    pub fn ours(self, sizes: Sizes) -> Run {
         match self {
             Self::PutLarge => (Who::Cassdav, Work::PutLarge),
             Self::GetLarge => (Who::Cassdav, Work::GetLarge),
@@ -122,6 +145,27 @@ impl Row {
             Self::WebhdfsPutSmall => (Who::Webhdfs, Work::PutSmall(Hot)),
             Self::WebhdfsGetLarge => (Who::Webhdfs, Work::GetLarge),
             Self::WebhdfsPutLarge => (Who::Webhdfs, Work::PutLarge),
+            Self::Mix => (Who::Cassdav, Work::Mix),
+            Self::PutKib1 => (Who::Cassdav, Work::PutSmall(OfSize(KIB))),
+            Self::PutKib16 => (Who::Cassdav, Work::PutSmall(OfSize(16 * KIB))),
+            Self::PutKib64 => (Who::Cassdav, Work::PutSmall(OfSize(64 * KIB))),
+            Self::PutKib1024 => (Who::Cassdav, Work::PutSmall(OfSize(1024 * KIB))),
+            Self::PutPastKib4 => (Who::Cassdav, Work::PutSmall(OfSize(4 * KIB + 1))),
+            Self::PutPastKib64 => (Who::Cassdav, Work::PutSmall(OfSize(64 * KIB + 1))),
+            Self::PutPastKib256 => (Who::Cassdav, Work::PutSmall(OfSize(256 * KIB + 1))),
+            Self::PutPastKib512 => (Who::Cassdav, Work::PutSmall(OfSize(512 * KIB + 1))),
+            Self::GetKib1 => (Who::Cassdav, Work::GetSmall(OfSize(KIB))),
+            Self::GetKib16 => (Who::Cassdav, Work::GetSmall(OfSize(16 * KIB))),
+            Self::GetKib64 => (Who::Cassdav, Work::GetSmall(OfSize(64 * KIB))),
+            Self::GetKib1024 => (Who::Cassdav, Work::GetSmall(OfSize(1024 * KIB))),
+            Self::GetPastKib4 => (Who::Cassdav, Work::GetSmall(OfSize(4 * KIB + 1))),
+            Self::GetPastKib64 => (Who::Cassdav, Work::GetSmall(OfSize(64 * KIB + 1))),
+            Self::GetPastKib256 => (Who::Cassdav, Work::GetSmall(OfSize(256 * KIB + 1))),
+            Self::GetPastKib512 => (Who::Cassdav, Work::GetSmall(OfSize(512 * KIB + 1))),
+            Self::LargeFolder => (Who::Cassdav, Work::PutAmong(sizes.large_folder)),
+            Self::TwoReplicas => (Who::TwoReplicas, Work::PutSmall(Hot)),
+            Self::MoveFolders => (Who::Cassdav, Work::MoveFolders),
+            Self::CopyTree => (Who::Cassdav, Work::CopyTree),
             Self::S3PutSmall => (Who::S3, Work::PutSmall(Hot)),
             Self::S3GetSmall => (Who::S3, Work::GetSmall(Hot)),
             Self::S3GetLarge => (Who::S3, Work::GetLarge),
@@ -132,42 +176,65 @@ impl Row {
 
     /// Whether every peer does the work too, be it a baseline or not.
     pub fn has_all_peers(self, store: Store) -> bool {
-        self.table() == Table::S3 || store == Store::Embedded && self.table() != Table::Features
+        match self.table() {
+            Table::Main | Table::Wide => store == Store::Embedded,
+            table => table == Table::S3,
+        }
     }
 
-    /// The wide case is held to the targets of the hot one.
-    pub fn baselines(self, store: Store) -> Vec<Baseline> {
+    pub fn applies_to(self, store: Store) -> bool {
+        self != Self::TwoReplicas || store == Store::Cassandra
+    }
+
+    pub fn baselines(self, store: Store, sizes: Sizes) -> Vec<Baseline> {
         use {
             Store::{Cassandra, Embedded},
             Target::{Speed, Time, Unset},
+            Work::{GetEntries, GetSmall, PutEntries, PutSmall},
         };
-        let (who, work) = self.ours();
+        let (who, work) = self.ours(sizes);
         let of = |name: &str, who, work, target| Baseline {
             name: name.into(),
             run: Some((who, work)),
             target,
         };
         let own = |name: &str, work, speed| of(name, Who::Cassdav, work, Speed(speed));
-        let driver = |work, speed| of("bare driver", Who::Driver, work, Speed(speed));
-        let peer = |peer: Peer, speed| of(peer.name(), Who::Peer(peer), work, Speed(speed));
-        let best_peer =
-            |speed| Baseline { name: "best peer".into(), run: None, target: Speed(speed) };
-        vec![match (work, store) {
+        let driver = |work, target| of("bare driver", Who::Driver, work, target);
+        let peer = |peer: Peer, target| of(peer.name(), Who::Peer(peer), work, target);
+        let best_peer = |target| Baseline { name: "best peer".into(), run: None, target };
+        // nginx on the embedded store, and the driver on Cassandra.
+        let usual = |embedded, cassandra| match store {
+            Embedded => peer(Peer::Nginx, embedded),
+            Cassandra => driver(work, cassandra),
+        };
+        let first = match (work, store) {
             _ if who == Who::Webhdfs => own("REST", work, 0.9),
-            (_, Embedded) if who == Who::S3 => best_peer(1.0),
-            (_, Cassandra) if who == Who::S3 => Baseline { target: Unset, ..best_peer(1.0) },
-            (Work::Multipart | Work::ListKeys, _) => unreachable!("only S3 does {work:?}"),
-            (Work::PutLarge, Embedded) => of("write and fsync", Who::Disk, work, Speed(0.9)),
-            (Work::GetLarge, Embedded) => peer(Peer::Nginx, 1.0),
-            (Work::PutLarge | Work::GetLarge, Cassandra) => driver(work, 0.9),
-            (Work::PutSmall(_), Embedded) => best_peer(1.5),
-            (Work::PutSmall(_), Cassandra) => driver(work, 0.5),
-            (Work::GetSmall(_) | Work::List(_), Embedded) => best_peer(2.0),
-            (Work::GetSmall(_), Cassandra) => driver(work, 1.5),
-            (Work::List(_), Cassandra) => {
-                return vec![driver(work, 1.0), peer(Peer::Seaweedfs, 10.0)];
+            _ if who == Who::TwoReplicas => own("one replica", work, 0.8),
+            (_, Embedded) if who == Who::S3 => best_peer(Speed(1.0)),
+            (_, Cassandra) if who == Who::S3 => best_peer(Unset),
+            (Work::Multipart | Work::ListKeys | PutEntries(_) | GetEntries(_), _) => {
+                unreachable!("no row by WebDAV does {work:?}")
             }
-            (Work::CopyLarge | Work::DeleteFolder, Embedded) => best_peer(100.0),
+            (Work::PutLarge, Embedded) => of("the disk or SHA-256", Who::Disk, work, Speed(0.9)),
+            (Work::PutLarge | Work::GetLarge, _) => usual(Speed(0.9), Speed(0.9)),
+            (PutSmall(Hot), _) => usual(Speed(0.8), Speed(0.8)),
+            (GetSmall(Hot), _) => usual(Speed(1.0), Speed(1.5)),
+            (PutSmall(Wide), _) => usual(Speed(0.5), Speed(0.6)),
+            (GetSmall(Wide), _) => usual(Speed(0.6), Speed(0.5)),
+            (Work::Mix, _) => usual(Speed(0.7), Speed(0.7)),
+            (PutSmall(OfSize(bytes)), _) if bytes % KIB == 1 => {
+                own("a byte less", PutSmall(OfSize(bytes - 1)), 0.6)
+            }
+            (GetSmall(OfSize(bytes)), _) if bytes % KIB == 1 => {
+                own("a byte less", GetSmall(OfSize(bytes - 1)), 0.6)
+            }
+            (PutSmall(OfSize(_)) | GetSmall(OfSize(_)), _) => usual(Unset, Unset),
+            (Work::PutAmong(files), _) => own("a tenth as full", Work::PutAmong(files / 10), 0.6),
+            (Work::MoveFolders, _) => of("previous", Who::Previous, work, Speed(5.0)),
+            (Work::CopyTree, _) => peer(Peer::Nginx, Unset),
+            (Work::List(_), Embedded) => best_peer(Speed(2.0)),
+            (Work::List(_), Cassandra) => driver(work, Speed(1.0)),
+            (Work::CopyLarge | Work::DeleteFolder, Embedded) => best_peer(Speed(100.0)),
             (Work::MoveFolder | Work::OneWrite, Embedded) => {
                 of("one small PUT", Who::Cassdav, Work::OneWrite, Time(5.0))
             }
@@ -175,43 +242,68 @@ impl Row {
                 Work::CopyLarge | Work::MoveFolder | Work::DeleteFolder | Work::OneWrite,
                 Cassandra,
             ) => of("one conditional write", Who::Driver, Work::OneWrite, Time(10.0)),
-            (Work::ListChanged, Embedded) => peer(Peer::Nginx, 0.5),
-            (Work::ListChanged, Cassandra) => driver(Work::List(Hot), 0.5),
+            (Work::ListChanged, Embedded) => peer(Peer::Nginx, Speed(1.5)),
+            (Work::ListChanged, Cassandra) => driver(Work::List(Hot), Speed(0.7)),
             (Work::FirstPage { .. }, _) => {
                 let small = Work::FirstPage { huge: false };
                 of(&format!("{PAGE_ENTRIES} entries"), Who::Cassdav, small, Time(10.0))
             }
             (Work::GetSmallSignedIn | Work::GetSmallInSession, _) => {
-                own("anonymous", Work::GetSmall(Hot), 0.9)
+                own("anonymous", GetSmall(Hot), 0.9)
             }
             (Work::ZipLarge, _) => own("plain GET", Work::GetLarge, 0.8),
             (Work::TusLarge, _) => own("plain PUT", Work::PutLarge, 0.8),
-        }]
+        };
+        let entries = |work| Some(of("its bare entries", Who::Driver, work, Unset));
+        let second = match (who, work, store) {
+            (Who::Cassdav, PutSmall(case @ (Hot | Wide)), Cassandra) => entries(PutEntries(case)),
+            (Who::Cassdav, GetSmall(case @ (Hot | Wide)), Cassandra) => entries(GetEntries(case)),
+            (_, Work::List(_), Cassandra) => Some(peer(Peer::Seaweedfs, Speed(10.0))),
+            _ => None,
+        };
+        [first].into_iter().chain(second).collect()
     }
 
     pub fn title(self, sizes: Sizes) -> String {
-        let (who, work) = self.ours();
-        title(work, sizes) + if who == Who::Webhdfs { ", by WebHDFS" } else { "" }
+        let (who, work) = self.ours(sizes);
+        title(work, sizes)
+            + match who {
+                Who::Webhdfs => ", by WebHDFS",
+                Who::TwoReplicas => ", on two replicas",
+                _ => "",
+            }
     }
 }
 
 fn title(work: Work, sizes: Sizes) -> String {
-    let Sizes { large_mib, files, wide_folders, working_set, connections, .. } = sizes;
-    let small = |what: String| format!("4 KiB {what}, {connections} connections");
+    let Sizes { large_mib, files, wide_folders, connections, .. } = sizes;
+    let small = |case: Case, what: String| {
+        let (kib, more) = (case.file_bytes() / KIB, case.file_bytes() % KIB == 1);
+        format!("{kib} KiB {}{what}, {connections} connections", if more { "+ 1 B " } else { "" })
+    };
     match work {
         Work::PutLarge => format!("PUT of {large_mib} MiB"),
         Work::GetLarge => format!("GET of {large_mib} MiB"),
         Work::TusLarge => format!("tus upload of {large_mib} MiB in {TUS_PART_MIB} MiB parts"),
         Work::ZipLarge => format!("Zip of {large_mib} MiB in {ZIPPED_FILES} files"),
-        Work::PutSmall(Hot) => small("PUTs into one folder".into()),
-        Work::PutSmall(Wide) => small(format!("PUTs into {} folders", sizes.folders_written(Wide))),
-        Work::GetSmall(Hot) => small(format!("GETs over {working_set} files")),
-        Work::GetSmall(Wide) => {
-            small(format!("GETs over {} files in {wide_folders} folders", wide_folders * files))
+        Work::PutSmall(Wide) => {
+            small(Wide, format!("PUTs into {} folders", sizes.folders_written(Wide)))
         }
+        Work::PutSmall(case) | Work::PutEntries(case) => small(case, "PUTs into one folder".into()),
+        Work::GetSmall(Wide) => small(
+            Wide,
+            format!("GETs over {} files in {wide_folders} folders", wide_folders * files),
+        ),
+        Work::GetSmall(case) | Work::GetEntries(case) => {
+            small(case, format!("GETs over {} files", sizes.files_read(case)))
+        }
+        Work::Mix => small(Wide, format!("GETs and 10% PUTs in {wide_folders} folders")),
+        Work::PutAmong(files) => small(Hot, format!("PUTs into a folder of {files} files")),
+        Work::MoveFolders => format!("MOVEs of folders in {MOVING_CLIENTS} trees at once"),
+        Work::CopyTree => "`rclone copy` of a source tree".into(),
         Work::GetSmallSignedIn => title(Work::GetSmall(Hot), sizes) + ", with a password",
         Work::GetSmallInSession => title(Work::GetSmall(Hot), sizes) + ", with a session's cookie",
-        Work::List(Hot) => format!("PROPFIND of {files} entries"),
+        Work::List(Hot | OfSize(_)) => format!("PROPFIND of {files} entries"),
         Work::List(Wide) => format!("PROPFIND of {files} entries, {wide_folders} folders in turn"),
         Work::ListChanged => format!("PROPFIND of {files} entries, after a write"),
         Work::FirstPage { .. } => format!("First page of {} entries, sorted", sizes.huge_folder),

@@ -6,7 +6,7 @@ use crate::{
     client::Connection,
     content::file_name,
     timing::{Sample, Until, timed_requests},
-    work::{Result, check},
+    work::{REQUESTS_PER_WRITE, Result, check},
 };
 
 /// Enough that a store which commits in batches fills a huge folder quickly.
@@ -15,6 +15,8 @@ pub const FILLING_CONNECTIONS: usize = 256;
 #[derive(Clone, Copy)]
 pub struct Site {
     pub address: SocketAddr,
+    /// Another replica, which takes every second connection.
+    pub twin: Option<SocketAddr>,
     /// The port that content goes through instead.
     pub webhdfs: Option<SocketAddr>,
     /// Sent with each GET of a file.
@@ -25,7 +27,7 @@ pub struct Site {
 
 impl Site {
     pub fn new(address: SocketAddr, connections: usize, file_bytes: usize) -> Self {
-        Self { address, webhdfs: None, get_headers: "", connections, file_bytes }
+        Self { address, twin: None, webhdfs: None, get_headers: "", connections, file_bytes }
     }
 
     pub async fn connect(self) -> Result<Connection> {
@@ -38,8 +40,9 @@ impl Site {
     /// One after another, so as not to overflow the server's backlog.
     pub async fn connect_all(self) -> Result<Vec<Connection>> {
         let mut connections = Vec::new();
-        for _ in 0..self.connections {
-            connections.push(self.connect().await?);
+        for number in 0..self.connections {
+            let address = self.twin.filter(|_| number % 2 == 1).unwrap_or(self.address);
+            connections.push(Self { address, ..self }.connect().await?);
         }
         Ok(connections)
     }
@@ -87,12 +90,21 @@ impl Site {
 
     /// Times PUTs into each of the folders in turn, and then reads them back.
     pub async fn put_files(self, folders: &[String], until: Until) -> Result<Sample> {
+        self.put_files_from(0, folders, until).await
+    }
+
+    pub async fn put_files_from(
+        self,
+        first: usize,
+        folders: &[String],
+        until: Until,
+    ) -> Result<Sample> {
         let folder = |number: usize| &folders[number % folders.len()];
         let put = async |connection: &mut _, number| {
-            self.put_file(connection, folder(number), number).await
+            self.put_file(connection, folder(number), first + number).await
         };
         let get = async |connection: &mut _, number| {
-            self.get_file(connection, folder(number), number).await
+            self.get_file(connection, folder(number), first + number).await
         };
         let sample = timed_requests(self.connect_all().await?, until, put).await?;
         timed_requests(self.connect_all().await?, Until::Count(sample.count), get)
@@ -107,6 +119,20 @@ impl Site {
             self.get_file(connection, folder, fastrand::usize(..files)).await
         };
         timed_requests(self.connect_all().await?, until, get).await
+    }
+
+    /// The same, but some requests replace their file.
+    pub async fn mix(self, folders: &[String], files: usize, until: Until) -> Result<Sample> {
+        let get_or_put = async |connection: &mut _, request: usize| {
+            let (folder, number) =
+                (&folders[fastrand::usize(..folders.len())], fastrand::usize(..files));
+            if request.is_multiple_of(REQUESTS_PER_WRITE) {
+                self.put_file(connection, folder, number).await
+            } else {
+                self.get_file(connection, folder, number).await
+            }
+        };
+        timed_requests(self.connect_all().await?, until, get_or_put).await
     }
 
     pub async fn check_gone(self, path: &str) -> Result {

@@ -1,14 +1,17 @@
 //! The work as WebDAV requests, the same for every server.
 
-use std::cell::{Cell, RefCell};
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+};
 
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
 use crate::{
-    client::Connection,
     content::file_name,
     listing::{Listing, first_page},
+    loads::Loads,
     site::{FILLING_CONNECTIONS, Site},
     stores::PASSWORD,
     timing::{Sample, Until, repeated, timed},
@@ -24,6 +27,7 @@ pub struct WebDav {
     /// Whether a deleted folder can be restored, which is quicker than filling another.
     keeps_history: bool,
     made: Made,
+    loads: Loads,
     listing: Cell<Listing>,
     listings_fetched: Cell<usize>,
 }
@@ -34,7 +38,7 @@ struct Made {
     large_file: OnceCell<String>,
     zipped: OnceCell<String>,
     cookie: OnceCell<&'static str>,
-    working_set: OnceCell<String>,
+    working_sets: RefCell<HashMap<Case, String>>,
     /// A folder of one page, and the huge one.
     paged: [OnceCell<String>; 2],
     /// Each has [`Sizes::files`].
@@ -44,7 +48,8 @@ struct Made {
 impl WebDav {
     pub fn new(site: Site, sizes: Sizes, keeps_history: bool) -> Self {
         let (made, listing, listings_fetched) = Default::default();
-        Self { site, sizes, keeps_history, made, listing, listings_fetched }
+        let loads = Loads::new(site, sizes);
+        Self { site, sizes, keeps_history, made, loads, listing, listings_fetched }
     }
 
     async fn full_folders(&self, count: usize) -> Result<Vec<String>> {
@@ -118,22 +123,36 @@ impl WebDav {
     }
 
     async fn put_small(&self, site: Site, case: Case) -> Result<Sample> {
-        let mut folders = Vec::new();
+        let (site, mut folders) = (Site { file_bytes: case.file_bytes(), ..site }, Vec::new());
         for _ in 0..self.sizes.folders_written(case) {
             folders.push(site.new_folder("/").await?);
         }
-        site.put_files(&folders, Until::Elapsed(self.sizes.round_time)).await
+        let sample = site.put_files(&folders, Until::Elapsed(self.sizes.round_time)).await?;
+        // A peer writes up to a gigabyte in a round.
+        if matches!(case, Case::OfSize(_)) && !self.keeps_history {
+            site.call("DELETE", &folders[0], "").await?;
+        }
+        Ok(sample)
     }
 
     async fn get_small(&self, site: Site, case: Case) -> Result<Sample> {
-        let files = self.sizes.files_read(case);
-        let folders = match case {
-            Case::Hot => vec![
-                self.made.working_set.get_or_try_init(|| site.filled_folder(files)).await?.clone(),
-            ],
-            Case::Wide => self.full_folders(self.sizes.wide_folders).await?,
+        let (site, files) =
+            (Site { file_bytes: case.file_bytes(), ..site }, self.sizes.files_read(case));
+        let folders = if case == Case::Wide {
+            self.full_folders(self.sizes.wide_folders).await?
+        } else {
+            if !self.made.working_sets.borrow().contains_key(&case) {
+                let folder = site.filled_folder(files).await?;
+                self.made.working_sets.borrow_mut().insert(case, folder);
+            }
+            vec![self.made.working_sets.borrow()[&case].clone()]
         };
         site.get_files(&folders, files, Until::Elapsed(self.sizes.round_time)).await
+    }
+
+    async fn mix(&self) -> Result<Sample> {
+        let folders = self.full_folders(self.sizes.wide_folders).await?;
+        self.site.mix(&folders, self.sizes.files, Until::Elapsed(self.sizes.round_time)).await
     }
 
     async fn list(&self, case: Case, after_a_write: bool) -> Result<Sample> {
@@ -172,7 +191,7 @@ impl WebDav {
         let (source, folder) = (self.large_file().await?, self.site.new_folder("/").await?);
         let (mut connection, target) =
             (self.site.connect().await?, |number| format!("{folder}{number}"));
-        let copy = async |number| transfer(&mut connection, "COPY", source, &target(number)).await;
+        let copy = async |number| timed(connection.transfer("COPY", source, &target(number))).await;
         let sample = repeated(self.sizes.round_time, copy).await?;
         self.get_large(&target(sample.count - 1)).await?;
         // One by one, as SeaweedFS deletes no folder that has files.
@@ -188,7 +207,7 @@ impl WebDav {
         let (mut connection, place) =
             (self.site.connect().await?, |moves: usize| &places[moves % 2]);
         let next =
-            async |moves| transfer(&mut connection, "MOVE", place(moves), place(moves + 1)).await;
+            async |moves| timed(connection.transfer("MOVE", place(moves), place(moves + 1))).await;
         let sample = repeated(self.sizes.round_time, next).await?;
         self.site.check_gone(place(sample.count + 1)).await?;
         self.verify_folder(place(sample.count)).await?;
@@ -218,16 +237,6 @@ impl WebDav {
     }
 }
 
-async fn transfer(
-    connection: &mut Connection,
-    method: &str,
-    from: &str,
-    to: &str,
-) -> Result<Sample> {
-    let headers = format!("Destination: http://localhost{to}\r\n");
-    timed(connection.call(method, from, &headers, "")).await
-}
-
 #[async_trait(?Send)]
 impl Contender for WebDav {
     async fn run(&self, work: Work) -> Result<Sample> {
@@ -249,7 +258,13 @@ impl Contender for WebDav {
             Work::CopyLarge => self.copy_large().await,
             Work::MoveFolder => self.move_folder().await,
             Work::DeleteFolder => self.delete_folder().await,
-            Work::Multipart | Work::ListKeys => Err(format!("WebDAV has no {work:?}").into()),
+            Work::Mix => self.mix().await,
+            Work::PutAmong(files) => self.loads.put_among(files).await,
+            Work::MoveFolders => self.loads.move_folders().await,
+            Work::CopyTree => self.loads.copy_tree().await,
+            Work::Multipart | Work::ListKeys | Work::PutEntries(_) | Work::GetEntries(_) => {
+                Err(format!("WebDAV has no {work:?}").into())
+            }
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::timing::Sample;
+use crate::{content::SMALL_BYTES, timing::Sample};
 
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -16,6 +16,11 @@ pub const S3_PARTS_AT_ONCE: usize = 10;
 pub const ZIPPED_FILES: usize = 4;
 /// For the wide case's PUTs: enough that two seldom meet in one folder.
 pub const FOLDERS_PER_CONNECTION: usize = 4;
+/// Of the requests in the mix, one in so many writes.
+pub const REQUESTS_PER_WRITE: usize = 10;
+pub const MOVING_CLIENTS: usize = 256;
+/// Larger files are read over fewer of them.
+const MOST_WORKING_SET_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Work {
@@ -27,6 +32,13 @@ pub enum Work {
     ZipLarge,
     PutSmall(Case),
     GetSmall(Case),
+    /// The driver's alone: entries without content.
+    PutEntries(Case),
+    GetEntries(Case),
+    /// GETs of the wide case's files, among PUTs that replace them.
+    Mix,
+    /// Small PUTs into a folder that has so many files already.
+    PutAmong(usize),
     /// The hot case, with a password.
     GetSmallSignedIn,
     /// The same, with a session's cookie.
@@ -40,7 +52,11 @@ pub enum Work {
     },
     CopyLarge,
     MoveFolder,
+    /// Many at once, each in a tree of its own.
+    MoveFolders,
     DeleteFolder,
+    /// An upload of this repository's sources, by rclone.
+    CopyTree,
     /// With nothing else running: a small PUT, or the driver's conditional write.
     OneWrite,
     /// The large file, in parts that S3 takes at once.
@@ -55,6 +71,14 @@ pub enum Case {
     Hot,
     /// Several folders, with more in them than cassdav caches.
     Wide,
+    /// One folder, with files of so many bytes.
+    OfSize(usize),
+}
+
+impl Case {
+    pub fn file_bytes(self) -> usize {
+        if let Self::OfSize(bytes) = self { bytes } else { SMALL_BYTES }
+    }
 }
 
 #[derive(Clone, Copy, clap::Args)]
@@ -75,6 +99,9 @@ pub struct Sizes {
     /// Files in the huge folder whose first page is timed
     #[arg(long, default_value_t = 20_000, value_parser = positive)]
     pub huge_folder: usize,
+    /// Files in the large folder that is written to
+    #[arg(long, default_value_t = 30_000, value_parser = positive)]
+    pub large_folder: usize,
     /// Files that the hot case's small GETs are spread over
     #[arg(long, default_value_t = 1000, value_parser = positive)]
     pub working_set: usize,
@@ -96,16 +123,20 @@ impl Sizes {
     }
 
     pub fn folders_written(self, case: Case) -> usize {
-        if case == Case::Hot { 1 } else { self.connections * FOLDERS_PER_CONNECTION }
+        if case == Case::Wide { self.connections * FOLDERS_PER_CONNECTION } else { 1 }
     }
 
     pub fn folders_read(self, case: Case) -> usize {
-        if case == Case::Hot { 1 } else { self.wide_folders }
+        if case == Case::Wide { self.wide_folders } else { 1 }
     }
 
     /// In each of those folders.
     pub fn files_read(self, case: Case) -> usize {
-        if case == Case::Hot { self.working_set } else { self.files }
+        if case == Case::Wide {
+            return self.files;
+        }
+        // By whole KiB, so that a byte more leaves the number as it is.
+        self.working_set.min(MOST_WORKING_SET_BYTES / (case.file_bytes() & !1023))
     }
 }
 

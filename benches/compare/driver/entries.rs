@@ -1,186 +1,124 @@
-//! A folder as one partition of small entries, which changes only under its version.
+//! Times the driver at small files and their folders.
 
 use std::{
     cell::{Cell, RefCell},
+    collections::HashMap,
     iter::repeat_n,
-    ops::Range,
     rc::Rc,
 };
 
-use futures_util::TryStreamExt;
-use scylla::{
-    client::session::Session,
-    response::query_result::QueryResult,
-    statement::{batch::Batch, prepared::PreparedStatement},
-    value::{CqlValue, Row},
-};
-use tokio::sync::OnceCell;
-
-use super::prepare;
+use super::folders::{ENTRIES_PER_BATCH, Folder, Folders, Layout};
 use crate::{
-    content::{content, file_name},
     timing::{Sample, Until, repeated, timed, timed_requests},
-    work::{Case, FOLDERS_PER_CONNECTION, Result, Sizes, check},
+    work::{Case, FOLDERS_PER_CONNECTION, REQUESTS_PER_WRITE, Result, Sizes, check},
 };
 
-const ENTRIES_PER_BATCH: usize = 32;
-const ENTRY_BYTES: usize = 300;
-
-const STATEMENTS: [&str; 4] = [
-    "UPDATE bare.folders SET version = ? WHERE folder = ? AND name = '' IF version = ?",
-    "INSERT INTO bare.folders (folder, name, value) VALUES (?, ?, ?)",
-    "SELECT value FROM bare.folders WHERE folder = ? AND name = ?",
-    "SELECT name, value FROM bare.folders WHERE folder = ? AND name > ''",
-];
-
-struct Folder {
-    id: i64,
-    version: i64,
-}
+type Filled = Rc<[Folder]>;
 
 pub struct Entries {
-    session: Rc<Session>,
+    folders: Folders,
     sizes: Sizes,
-    bump: PreparedStatement,
-    insert: PreparedStatement,
-    select: PreparedStatement,
-    scan: PreparedStatement,
-    working_set: OnceCell<i64>,
-    /// Each has [`Sizes::files`].
-    full_folders: RefCell<Vec<i64>>,
+    filled: RefCell<HashMap<(Case, Layout), Filled>>,
     scans_made: Cell<usize>,
 }
 
 impl Entries {
-    pub async fn new(session: Rc<Session>, sizes: Sizes) -> Result<Self> {
-        let [bump, insert, select, scan] = STATEMENTS.map(|text| prepare(&session, text));
-        let (bump, insert, select, scan) = tokio::try_join!(bump, insert, select, scan)?;
-        let (working_set, full_folders, scans_made) = Default::default();
-        Ok(Self {
-            session,
-            sizes,
-            bump,
-            insert,
-            select,
-            scan,
-            working_set,
-            full_folders,
-            scans_made,
-        })
+    pub fn new(folders: Folders, sizes: Sizes) -> Self {
+        Self { folders, sizes, filled: RefCell::default(), scans_made: Cell::default() }
+    }
+
+    /// In whichever layout is faster in this round.
+    pub async fn time_writes(&self, case: Case, file_bytes: usize) -> Result<Sample> {
+        let mut samples = Vec::new();
+        for layout in Layout::all_for(file_bytes) {
+            samples.push(self.time_layout(case, layout).await?);
+        }
+        let by_speed =
+            |one: &Sample, other: &Sample| one.seconds_each().total_cmp(&other.seconds_each());
+        Ok(samples.into_iter().min_by(by_speed).ok_or("no layout fits")?)
     }
 
     /// Into one folder, batch follows batch, as each needs the version that the last one made.
     /// Different folders cannot share a batch, so there each entry has its own, and many run at once.
-    pub async fn time_writes(&self, case: Case) -> Result<Sample> {
+    async fn time_layout(&self, case: Case, layout: Layout) -> Result<Sample> {
         let (folders_each, per_batch) =
-            if case == Case::Hot { (1, ENTRIES_PER_BATCH) } else { (FOLDERS_PER_CONNECTION, 1) };
+            if case == Case::Wide { (FOLDERS_PER_CONNECTION, 1) } else { (1, ENTRIES_PER_BATCH) };
         let mut folders = Vec::new();
         for _ in 0..self.sizes.folders_written(case) {
-            folders.push(self.new_folder().await?);
+            folders.push(self.folders.create(layout).await?);
         }
         let written = RefCell::new(Vec::new());
-        let commit = async |own: &mut &mut [Folder], batch: usize| {
+        let write = async |own: &mut Vec<usize>, batch: usize| {
             own.rotate_left(1);
-            let numbers = batch * per_batch..(batch + 1) * per_batch;
-            written.borrow_mut().extend(numbers.clone().map(|number| (own[0].id, number)));
-            self.commit(&mut own[0], numbers).await
+            let numbers = Vec::from_iter(batch * per_batch..(batch + 1) * per_batch);
+            written.borrow_mut().extend(numbers.iter().map(|&number| (own[0], number)));
+            self.folders.write(&folders[own[0]], &numbers).await
         };
-        let until = Until::Elapsed(self.sizes.round_time);
-        let sample = timed_requests(folders.chunks_mut(folders_each), until, commit).await?;
+        let indexes = Vec::from_iter(0..folders.len());
+        let writers = indexes.chunks(folders_each).map(Vec::from);
+        let sample = timed_requests(writers, self.round(), write).await?;
         let written = written.into_inner();
-        self.read(Until::Count(written.len()), |request| written[request]).await?;
+        let read = async |(): &mut (), request: usize| {
+            let (folder, number) = written[request];
+            self.folders.read(&folders[folder], number).await
+        };
+        timed_requests(self.connections(), Until::Count(written.len()), read).await?;
         Ok(Sample { count: written.len(), ..sample })
     }
 
-    pub async fn time_reads(&self, case: Case) -> Result<Sample> {
-        let files = self.sizes.files_read(case);
-        let folders = match case {
-            Case::Hot => {
-                vec![*self.working_set.get_or_try_init(|| self.filled_folder(files)).await?]
+    /// In the `mix`, some requests replace their file.
+    pub async fn time_reads(&self, case: Case, file_bytes: usize, mix: bool) -> Result<Sample> {
+        let folders = self.filled(case, Layout::all_for(file_bytes)[0]).await?;
+        let read_or_write = async |(): &mut (), request: usize| {
+            let folder = &folders[fastrand::usize(..folders.len())];
+            let number = fastrand::usize(..self.sizes.files_read(case));
+            if mix && request.is_multiple_of(REQUESTS_PER_WRITE) {
+                self.folders.write(folder, &[number]).await
+            } else {
+                self.folders.read(folder, number).await
             }
-            Case::Wide => self.full_folders(self.sizes.wide_folders).await?,
         };
-        let pick = |_| (folders[fastrand::usize(..folders.len())], fastrand::usize(..files));
-        self.read(Until::Elapsed(self.sizes.round_time), pick).await
+        timed_requests(self.connections(), self.round(), read_or_write).await
     }
 
+    /// Of bare entries, since a listing has no content.
     pub async fn time_scans(&self, case: Case) -> Result<Sample> {
-        let folders = self.full_folders(self.sizes.folders_read(case)).await?;
+        let folders = self.filled(Case::Wide, Layout::BARE).await?;
         let scan = async || {
-            let folder =
-                folders[self.scans_made.replace(self.scans_made.get() + 1) % folders.len()];
-            let rows = self.session.execute_iter(self.scan.clone(), (folder,)).await?;
-            let rows: Vec<(String, bytes::Bytes)> = rows.rows_stream()?.try_collect().await?;
-            check(rows.len() == self.sizes.files, || format!("a scan gave {} rows", rows.len()))
+            let turn = self.scans_made.replace(self.scans_made.get() + 1);
+            let rows = self.folders.count(&folders[turn % self.sizes.folders_read(case)]).await?;
+            check(rows == self.sizes.files, || format!("a scan gave {rows} rows"))
         };
         repeated(self.sizes.round_time, async |_| timed(scan()).await).await
     }
 
     pub async fn time_conditional_writes(&self) -> Result<Sample> {
-        let id = self.new_folder().await?.id;
-        let bump = async |(): &mut (), version: usize| {
-            let values = (version as i64 + 1, id, version as i64);
-            check_applied(self.session.execute_unpaged(&self.bump, values).await?)
-        };
-        timed_requests([()], Until::Elapsed(self.sizes.round_time), bump).await
+        let folder = self.folders.create(Layout::BARE).await?;
+        let bump = async |(): &mut (), _| self.folders.bump(&folder).await;
+        timed_requests([()], self.round(), bump).await
     }
 
-    async fn new_folder(&self) -> Result<Folder> {
-        let (seed, id) = (
-            "INSERT INTO bare.folders (folder, name, version) VALUES (?, '', 0)",
-            fastrand::i64(..),
-        );
-        self.session.query_unpaged(seed, (id,)).await?;
-        Ok(Folder { id, version: 0 })
-    }
-
-    async fn filled_folder(&self, files: usize) -> Result<i64> {
-        let mut folder = self.new_folder().await?;
-        for first in (0..files).step_by(ENTRIES_PER_BATCH) {
-            self.commit(&mut folder, first..files.min(first + ENTRIES_PER_BATCH)).await?;
+    /// The folders that the case reads.
+    async fn filled(&self, case: Case, layout: Layout) -> Result<Filled> {
+        if let Some(folders) = self.filled.borrow().get(&(case, layout)) {
+            return Ok(folders.clone());
         }
-        Ok(folder.id)
-    }
-
-    async fn full_folders(&self, count: usize) -> Result<Vec<i64>> {
-        while self.full_folders.borrow().len() < count {
-            let folder = self.filled_folder(self.sizes.files).await?;
-            self.full_folders.borrow_mut().push(folder);
+        let (mut folders, numbers) = (Vec::new(), Vec::from_iter(0..self.sizes.files_read(case)));
+        for _ in 0..self.sizes.folders_read(case) {
+            let folder = self.folders.create(layout).await?;
+            for batch in numbers.chunks(ENTRIES_PER_BATCH) {
+                self.folders.write(&folder, batch).await?;
+            }
+            folders.push(folder);
         }
-        Ok(self.full_folders.borrow()[..count].to_vec())
+        Ok(self.filled.borrow_mut().entry((case, layout)).or_insert(folders.into()).clone())
     }
 
-    async fn commit(&self, folder: &mut Folder, numbers: Range<usize>) -> Result {
-        let mut batch = Batch::default();
-        batch.append_statement(self.bump.clone());
-        repeat_n(&self.insert, numbers.len()).for_each(|row| batch.append_statement(row.clone()));
-        let mut values =
-            vec![[folder.version + 1, folder.id, folder.version].map(CqlValue::BigInt).to_vec()];
-        values.extend(numbers.map(|number| {
-            let value = CqlValue::Blob(content(number, ENTRY_BYTES).into());
-            vec![CqlValue::BigInt(folder.id), CqlValue::Text(file_name(number)), value]
-        }));
-        folder.version += 1;
-        check_applied(self.session.batch(&batch, values).await?)
+    fn round(&self) -> Until {
+        Until::Elapsed(self.sizes.round_time)
     }
 
-    /// `pick` gives each request's folder and entry.
-    async fn read(&self, until: Until, pick: impl Fn(usize) -> (i64, usize)) -> Result<Sample> {
-        let read = async |(): &mut (), request| {
-            let (folder, number) = pick(request);
-            let found =
-                self.session.execute_unpaged(&self.select, (folder, file_name(number))).await?;
-            let found = found.into_rows_result()?;
-            let same = found.single_row::<(&[u8],)>()?.0 == content(number, ENTRY_BYTES);
-            check(same, || format!("entry {number} came back wrong"))
-        };
-        timed_requests(repeat_n((), self.sizes.connections), until, read).await
+    fn connections(&self) -> impl Iterator<Item = ()> {
+        repeat_n((), self.sizes.connections)
     }
-}
-
-fn check_applied(outcome: QueryResult) -> Result {
-    let row = outcome.into_rows_result()?.first_row::<Row>()?;
-    check(row.columns[0] == Some(CqlValue::Boolean(true)), || {
-        "a conditional write was refused".into()
-    })
 }

@@ -8,14 +8,15 @@ use scylla::{
     statement::prepared::PreparedStatement,
 };
 
-use self::{chunks::Chunks, entries::Entries};
+use self::{chunks::Chunks, entries::Entries, folders::Folders};
 use crate::{
     timing::Sample,
-    work::{Contender, Result, Sizes, Work},
+    work::{Case, Contender, Result, Sizes, Work},
 };
 
 mod chunks;
 mod entries;
+mod folders;
 
 const SCHEMA: [&str; 3] = [
     "CREATE KEYSPACE bare WITH replication = {'class': 'NetworkTopologyStrategy', 'replication_factor': 1}",
@@ -38,7 +39,7 @@ impl Driver {
             session.query_unpaged(statement, ()).await?;
         }
         let chunks = Chunks::new(session.clone(), sizes.large_bytes()).await?;
-        Ok(Self { chunks, entries: Entries::new(session, sizes).await? })
+        Ok(Self { chunks, entries: Entries::new(Folders::new(session).await?, sizes) })
     }
 }
 
@@ -54,8 +55,11 @@ impl Contender for Driver {
         match work {
             Work::PutLarge => self.chunks.time_writes().await,
             Work::GetLarge => self.chunks.time_reads().await,
-            Work::PutSmall(case) => self.entries.time_writes(case).await,
-            Work::GetSmall(case) => self.entries.time_reads(case).await,
+            Work::PutSmall(case) => self.entries.time_writes(case, case.file_bytes()).await,
+            Work::PutEntries(case) => self.entries.time_writes(case, 0).await,
+            Work::GetSmall(case) => self.entries.time_reads(case, case.file_bytes(), false).await,
+            Work::GetEntries(case) => self.entries.time_reads(case, 0, false).await,
+            Work::Mix => self.entries.time_reads(Case::Wide, Case::Wide.file_bytes(), true).await,
             Work::List(case) => self.entries.time_scans(case).await,
             Work::OneWrite => self.entries.time_conditional_writes().await,
             _ => Err(format!("the driver is no baseline for {work:?}").into()),
