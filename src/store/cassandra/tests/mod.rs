@@ -143,7 +143,9 @@ fn retryable(cause: impl ToString) -> crate::Error {
 
 /// Repeats a call while it is `Unavailable`, as `RetryingStore` does.
 async fn eventually<T>(mut call: impl AsyncFnMut() -> crate::Result<T>) -> T {
-    for _ in 0..300 {
+    // A call may itself take a minute.
+    let deadline = tokio::time::Instant::now() + Duration::from_secs(180);
+    for _ in (0..300).take_while(|_| tokio::time::Instant::now() < deadline) {
         match call().await {
             Err(error) if error.kind() == ErrorKind::Unavailable => {
                 tokio::time::sleep(Duration::from_millis(100)).await;

@@ -129,6 +129,15 @@ pub(super) async fn a_second_data_centre_joins(nodes: &Nodes) {
     let (store, admin) = (open(&config).await.unwrap(), Admin::new(&config).await);
     let yaml = "commitlog_sync: periodic\ncommitlog_sync_period: 10s";
     nodes.configure(&["add-node", "4", "--datacenter", "datacenter2"], yaml).await;
+    // A node that is still fetching the schema can fail for good to merge a change of it.
+    eventually(async || {
+        admin.driver.refresh_metadata().await.map_err(super::retryable)?;
+        let state = admin.driver.get_cluster_state();
+        let connected = state.get_nodes_info().iter().filter(|node| node.is_connected()).count();
+        (connected == 4).then_some(()).ok_or_else(|| super::retryable("a node is missing"))
+    })
+    .await;
+    admin.driver.await_schema_agreement().await.unwrap();
 
     // Whichever of them has the lowest host id, a server of the other must not ask that node.
     for datacenter in ["datacenter1", "datacenter2"] {
