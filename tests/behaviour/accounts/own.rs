@@ -87,8 +87,10 @@ async fn a_token_only_narrows(site: Site) {
     let (_, child) = narrow.app_token(json!({"expires": "1y"})).await;
     let (wide_id, wide) = ada.app_token(json!({})).await;
     for member in ["expires", "grants"] {
-        let all = ada.column("/-/me/tokens", member).await;
-        assert!(all[0] == all[1] && all[2].is_null(), "{all:?}");
+        let mut all = ada.column("/-/me/tokens", member).await;
+        // Tokens that were made at one instant come in any order.
+        all.sort_by_key(Value::is_null);
+        assert!(!all[0].is_null() && all[0] == all[1] && all[2].is_null(), "{all:?}");
     }
     child.get("/c/").await.expect(403);
     narrow.delete(&format!("/-/me/tokens/{wide_id}")).await.expect(404);
