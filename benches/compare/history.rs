@@ -40,8 +40,7 @@ pub enum Part {
 async fn move_all(site: Site, from: &str, to: &str, files: usize) -> Result<Sample> {
     let one = async |connection: &mut Connection, number| {
         let name = file_name(number);
-        let destination = format!("Destination: {to}{name}\r\n");
-        connection.call("MOVE", &format!("{from}{name}"), &destination, "").await.map(drop)
+        connection.transfer("MOVE", &format!("{from}{name}"), &format!("{to}{name}")).await
     };
     timed_requests(site.connect_all().await?, Until::Count(files), one).await
 }

@@ -215,5 +215,5 @@ async fn bind(flag: &str, address: &str) -> Result<Listener, String> {
 ///
 /// The allocator keeps megabytes for each thread, and a busy tokio would start hundreds.
 pub(super) fn blocking_threads() -> usize {
-    36 + 2 * std::thread::available_parallelism().map_or(1, usize::from)
+    crate::store::BLOCKING_THREADS + 2 * std::thread::available_parallelism().map_or(1, usize::from)
 }

@@ -14,6 +14,7 @@ use uuid::Uuid;
 pub use self::config::{CassandraConfig, Consistency, Replication, StoreConfig};
 pub(crate) use self::{
     cassandra::classic,
+    embedded::BLOCKING_THREADS,
     opening::{FORMAT_VERSION, OpenMode},
     retrying::{CommitOutcome, PATIENCE, RetryingStore, ScanPage},
 };

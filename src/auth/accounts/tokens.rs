@@ -31,8 +31,7 @@ pub(crate) struct TokenRequest {
 pub(crate) struct NewToken {
     pub stored: AppToken,
     pub token: String,
-    pub access_key_id: String,
-    pub secret_access_key: String,
+    pub access_key: AccessKey,
 }
 
 impl Accounts<'_> {
@@ -65,8 +64,7 @@ impl Accounts<'_> {
             parent: self.principal.token().map(|parent| parent.id),
             last_used: None,
         };
-        let AccessKey { id: access_key_id, secret: secret_access_key } =
-            self.access.access_key(stored.id, &stored.sha256).await?;
+        let access_key = self.access.access_key(stored.id, &stored.sha256).await?;
         let made = self.edit(|rules, updates| {
             if !rules.credentials.contains_key(&credential.id) {
                 return Err(denied("these credentials have just been revoked"));
@@ -79,7 +77,7 @@ impl Accounts<'_> {
             Ok(())
         });
         made.await?;
-        Ok(NewToken { stored, token, access_key_id, secret_access_key })
+        Ok(NewToken { stored, token, access_key })
     }
 
     /// Those that it has made go with it.

@@ -7,7 +7,7 @@ use super::Ops;
 use crate::{
     Error, Path, Result, Summary,
     api::Name,
-    engine::tree::errors::damaged_below,
+    engine::tree::{PAGE, errors::damaged_below},
     memory::{self, LISTING_BYTES},
 };
 
@@ -43,7 +43,7 @@ pub(crate) async fn summary(ops: &Ops, path: &Path) -> Result<Summary> {
         let Some(Search { directory, after, folders_left, damaged }) = searches.pop() else {
             break;
         };
-        let page = ops.lister.page_that_fits(directory, after).await?;
+        let page = ops.lister.page_that_fits(directory, after, PAGE).await?;
         let folders = page.entries.iter().filter(|listed| listed.inode.is_directory());
         found = folders.map(|listed| listed.inode.id).collect();
         let folders_left = folders_left.saturating_sub(found.len() as u64);

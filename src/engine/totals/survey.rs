@@ -10,7 +10,7 @@ use crate::{
     Error, Result,
     engine::{
         commit::unless_missing,
-        tree::{Lister, history},
+        tree::{self, Lister, history},
     },
     format::{
         Dentry, Header, History, Inode, Report, Resource, VersionRef, decode, unless_damaged,
@@ -156,7 +156,7 @@ impl<'a> Survey<'a> {
         parent: Uuid,
         after: Option<String>,
     ) -> Result<(Vec<Child>, Option<String>)> {
-        let page = self.lister.page_that_fits(parent, after).await?;
+        let page = self.lister.page_that_fits(parent, after, tree::PAGE).await?;
         let is_wanted = |inode: &Inode| {
             inode.is_directory() && (self.reach == Reach::All || inode.tree().is_none())
         };

@@ -115,10 +115,15 @@ impl Lister {
     }
 
     /// A full page if the request has room for one while it is read, and else a lean one.
-    pub async fn page_that_fits(&self, directory: Uuid, after: Option<String>) -> Result<Page> {
-        match memory::try_reserve(PAGE_ROOM) {
-            Some(_room) => self.page(directory, after, PAGE).await,
-            None => self.lean_page(directory, after, PAGE).await,
+    pub async fn page_that_fits(
+        &self,
+        directory: Uuid,
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<Page> {
+        match (limit > LEAN_PAGE).then(|| memory::try_reserve(PAGE_ROOM)).flatten() {
+            Some(_room) => self.page(directory, after, limit).await,
+            None => self.lean_page(directory, after, limit).await,
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::lister::Lister;
+use super::lister::{Lister, PAGE};
 use crate::{
     Result,
     api::{Facts, Outline, OutlineBuilder, Tally, limits::MAX_SORTED_ENTRIES},
@@ -65,7 +65,7 @@ impl Outlines {
     async fn scan(&self, directory: Uuid) -> Result<(Option<Arc<Outline>>, bool)> {
         let (mut builder, mut after, mut has_intents) = (OutlineBuilder::default(), None, false);
         loop {
-            let page = self.lister.page_that_fits(directory, after).await?;
+            let page = self.lister.page_that_fits(directory, after, PAGE).await?;
             has_intents |= page.has_intents;
             for listed in page.entries {
                 let facts = Facts {

@@ -71,7 +71,7 @@ pub(crate) async fn make_token(req: FileRequest, body: Body) -> HttpResult {
     let mut answer = describe(&made.stored);
     answer["token"] = made.token.into();
     answer["s3"] =
-        json!({ "access_key_id": made.access_key_id, "secret_access_key": made.secret_access_key });
+        json!({ "access_key_id": made.access_key.id, "secret_access_key": made.access_key.secret });
     Ok(documents::created(&answer))
 }
 

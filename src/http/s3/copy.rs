@@ -9,7 +9,7 @@ use super::{
     errors::{invalid_argument, invalid_request},
     metadata::Metadata,
     payload::Payload,
-    read::{Object, add_version, checksum_of, last_modified, part_count},
+    read::{Object, add_checksum_elements, add_version, checksum_of, last_modified},
     request::{S3Request, set_header},
     tags,
     unsupported::COPY_SOURCE,
@@ -68,10 +68,7 @@ pub(super) async fn copy(req: &S3Request) -> HttpResult {
         };
         let mut xml = Xml::new("CopyObjectResult");
         xml.time("LastModified", last_modified(&entry)).etag(&entry.object_etag());
-        if let Some(checksum) = checksum_of(&entry) {
-            checksums::add_element(&mut xml, checksum, part_count(&entry));
-            xml.text("ChecksumType", checksums::type_name(checksum.is_composite));
-        }
+        add_checksum_elements(&mut xml, &entry);
         let mut response = xml.respond();
         add_version(response.headers_mut(), &entry);
         add_source_version(&mut response, &source.file.entry);

@@ -107,9 +107,8 @@ impl CorsGrant {
     /// `files` is no caller's view, since a preflight comes from nobody.
     pub(crate) async fn find(files: &dyn Service, head: &Head) -> Result<Self, Problem> {
         let mut grant = Self::default();
-        let (Some(origin), Ok(bucket)) = (head.header("origin")?, head.bucket_path()) else {
-            return Ok(grant);
-        };
+        let Some(origin) = head.header("origin")? else { return Ok(grant) };
+        let Ok(bucket) = head.bucket_path() else { return Ok(grant) };
         let stored = match files.stat(&bucket).await {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             entry => Some(entry?)

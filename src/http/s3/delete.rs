@@ -76,7 +76,7 @@ pub(super) async fn delete_many(req: &S3Request, body: RawBody) -> HttpResult {
     }
     let (folders, files): (Vec<_>, Vec<_>) =
         by_key.into_iter().rev().partition(|(key, _)| key.ends_with('/'));
-    let mut groups =
+    let groups =
         [files, folders].map(|keys| Vec::from_iter(keys.into_iter().map(|(_, group)| group)));
     let run = async |group: Vec<usize>| {
         let mut outcomes = Vec::new();
@@ -86,7 +86,7 @@ pub(super) async fn delete_many(req: &S3Request, body: RawBody) -> HttpResult {
         outcomes
     };
     let mut outcomes = BTreeMap::new();
-    for (groups, width) in groups.iter_mut().map(std::mem::take).zip([AT_ONCE, 1]) {
+    for (groups, width) in groups.into_iter().zip([AT_ONCE, 1]) {
         outcomes.extend(stream::iter(groups).map(&run).buffer_unordered(width).concat().await);
     }
 

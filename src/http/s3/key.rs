@@ -1,6 +1,6 @@
 //! From a bucket and a key to a path, and from a version's id to text.
 
-use super::errors::{bad_request, invalid_argument};
+use super::errors::{bad_request, invalid_argument, invalid_request};
 use crate::{
     Path,
     http::common::{Problem, percent_encode},
@@ -9,6 +9,8 @@ use crate::{
 /// Of a key that is written. Other protocols make longer ones, which can be read and deleted.
 const MAX_KEY_BYTES: usize = 1024;
 const NO_VERSION: &str = "null";
+pub(super) const FOLDER_HAS_NO_CONTENT: &str =
+    "a key that ends in a slash is a folder, and cannot have content";
 
 #[derive(Clone)]
 pub(super) struct Key {
@@ -36,6 +38,10 @@ impl Key {
             return Err(bad_request("KeyTooLongError", detail));
         }
         Self::parse(bucket, key)
+    }
+
+    pub fn require_file(&self) -> Result<(), Problem> {
+        if self.is_folder { Err(invalid_request(FOLDER_HAS_NO_CONTENT)) } else { Ok(()) }
     }
 }
 

@@ -136,7 +136,7 @@ pub(super) fn checksum_of(entry: &Entry) -> Option<&Checksum> {
     entry.object_checksums.as_ref()?.chosen.as_ref()
 }
 
-pub(super) fn part_count(entry: &Entry) -> u32 {
+fn part_count(entry: &Entry) -> u32 {
     entry.object_checksums.as_ref().map_or(0, |it| it.parts)
 }
 
@@ -160,6 +160,13 @@ pub(super) fn add_checksum(headers: &mut HeaderMap, checksum: Option<&Checksum>,
         checksums::add_header(headers, checksum, parts);
         let kind = HeaderValue::from_static(checksums::type_name(checksum.is_composite));
         headers.insert(checksums::TYPE_HEADER, kind);
+    }
+}
+
+pub(super) fn add_checksum_elements(xml: &mut Xml, entry: &Entry) {
+    if let Some(checksum) = checksum_of(entry) {
+        checksums::add_element(xml, checksum, part_count(entry));
+        xml.text("ChecksumType", checksums::type_name(checksum.is_composite));
     }
 }
 

@@ -5,7 +5,7 @@ use axum::{http::StatusCode, response::Response};
 use super::{
     conditions::{self, Stated},
     errors::{bad_request, invalid_request, no_such_key, not_implemented, refusal},
-    key::Key,
+    key::{FOLDER_HAS_NO_CONTENT, Key},
     metadata::Metadata,
     payload::{self, Payload, RawBody},
     read::{Object, add_checksum, add_etag, add_version, checksum_of},
@@ -59,8 +59,11 @@ pub(super) async fn store(
 ) -> Result<Entry, Problem> {
     if key.is_folder {
         if Box::pin(payload.whole(0)).await?.is_none() {
-            let detail = "a key that ends in a slash is a folder, and cannot have content";
-            return Err(refusal(StatusCode::CONFLICT, "DirectoryObjectContainsData", detail));
+            return Err(refusal(
+                StatusCode::CONFLICT,
+                "DirectoryObjectContainsData",
+                FOLDER_HAS_NO_CONTENT,
+            ));
         }
         return Box::pin(mark_folder(req, &key.path, metadata)).await;
     }
@@ -154,11 +157,7 @@ async fn append(
 ) -> HttpResult {
     let wrong_offset =
         || bad_request("InvalidWriteOffset", "the offset must be the object's present size");
-    if key.is_folder {
-        return Err(invalid_request(
-            "a key that ends in a slash is a folder, and cannot have content",
-        ));
-    }
+    key.require_file()?;
     let found = req.find(&key.path).await?.filter(|entry| !entry.directory);
     Stated::of(&req.head, "")?.require(req, found.as_ref()).await?;
     let is_empty = payload.size() == Some(0);

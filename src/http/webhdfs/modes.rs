@@ -5,7 +5,7 @@ use axum::{http::StatusCode, response::Response};
 
 use super::HdfsRequest;
 use crate::{
-    Entry, ErrorKind, Patch, Path, Tags,
+    Conditions, Entry, ErrorKind, Patch, Path,
     auth::{Access, Rights},
     http::common::{FileRequest, HttpResult, Problem},
 };
@@ -127,8 +127,7 @@ pub(super) async fn store_mode(
     if mode.is_none_or(|mode| mode == stored_mode(entry)) {
         return Ok(());
     }
-    let mut patch = mode_patch(mode);
-    patch.conditions.if_match = Some(Tags::OneOf(vec![entry.identity_tag()]));
+    let patch = Patch { conditions: Conditions::on(entry), ..mode_patch(mode) };
     req.files.update(&req.path, patch).await.map(drop).or_else(|error| match error.kind() {
         // The write itself stands. Another has followed it, or the caller may only add files.
         ErrorKind::NotFound

@@ -52,6 +52,10 @@ mod writer;
 const SMALL_BYTES: usize = 64 << 10;
 /// A read of more keys is worth a thread of its own, even from memory.
 const MAX_DIRECT_KEYS: usize = 64;
+const ROW_THREADS: usize = 4;
+const FILE_THREADS: usize = 32;
+/// The most of tokio's blocking threads that a store takes at once.
+pub(crate) const BLOCKING_THREADS: usize = ROW_THREADS + FILE_THREADS;
 
 pub(super) async fn open(path: PathBuf, mode: OpenMode) -> Result<Arc<dyn Store>> {
     Ok(Arc::new(off_thread(move || Embedded::open(path, mode)).await?))
@@ -116,8 +120,8 @@ impl Embedded {
             _stop: [stop, stop_restriction],
             _threads: [writer, maintenance, restriction].map(|thread| JoinOnDrop(Some(thread))),
             inner,
-            row_threads: Semaphore::new(4),
-            file_threads: Semaphore::new(32),
+            row_threads: Semaphore::new(ROW_THREADS),
+            file_threads: Semaphore::new(FILE_THREADS),
             direct_reads: DirectReads::default(),
         })
     }

@@ -1,11 +1,10 @@
 //! Every operation, by the tests in `tests/s3`.
 
 use rustix::process::Signal;
-use tokio::process::Command;
 
 use crate::{
-    harness::{Case, Servers, Site, Store, scratch},
-    webdav::clients::run_script,
+    harness::{Case, Servers, Site, Store},
+    webdav::clients::{certificate_and_key, run_script},
 };
 
 const PASSWORD: &str = "a long password";
@@ -20,13 +19,7 @@ async fn boto3_over_http_and_https(site: Site) {
     let mut servers = Servers::at_the_top(Store::new(site.store.backend), &flags).await;
     run_tests(&servers, "http", &[""]).await;
 
-    let [certificate, key] =
-        ["certificate", "key"].map(|it| scratch(it).to_str().unwrap().to_owned());
-    let request =
-        "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1";
-    let mut openssl = Command::new("openssl");
-    openssl.args(request.split(' ')).args(["-out", &certificate, "-keyout", &key]);
-    assert!(openssl.output().await.unwrap().status.success());
+    let [certificate, key] = certificate_and_key().await;
     servers.flags.extend(["--tls-cert", &certificate, "--tls-key", &key].map(str::to_owned));
     servers.stop(Signal::TERM).await;
     servers.restart().await;

@@ -57,18 +57,25 @@ async fn run_over_tls(client: &str, site: &Site) {
     assert_eq!(server.logged("request").await["user"], "ada");
 }
 
-/// Gives the server, the URL of the case's folder, and the certificate. `keys` add to the user's table.
-pub async fn serve_over_tls(site: &Site, keys: &str) -> (Process, String, String) {
-    let [users, certificate, key] =
-        ["users", "certificate", "key"].map(|name| scratch(name).to_str().unwrap().to_owned());
-    let (hash, folder) = (password_hash().await, site.href(""));
-    let rules = format!("[users.ada]\npassword = {hash:?}\ngrants.{folder:?} = 'write'\n{keys}");
-    fs::write(&users, rules).unwrap();
+/// The paths of a new pair, for loopback.
+pub async fn certificate_and_key() -> [String; 2] {
+    let [certificate, key] =
+        ["certificate", "key"].map(|name| scratch(name).to_str().unwrap().to_owned());
     let request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 \
         -addext subjectAltName=IP:127.0.0.1,DNS:localhost";
     let mut openssl = Command::new("openssl");
     openssl.args(request.split(' ')).args(["-out", &certificate, "-keyout", &key]);
     assert!(openssl.output().await.unwrap().status.success());
+    [certificate, key]
+}
+
+/// Gives the server, the URL of the case's folder, and the certificate. `keys` add to the user's table.
+pub async fn serve_over_tls(site: &Site, keys: &str) -> (Process, String, String) {
+    let users = scratch("users").to_str().unwrap().to_owned();
+    let (hash, folder) = (password_hash().await, site.href(""));
+    let rules = format!("[users.ada]\npassword = {hash:?}\ngrants.{folder:?} = 'write'\n{keys}");
+    fs::write(&users, rules).unwrap();
+    let [certificate, key] = certificate_and_key().await;
 
     let store = match site.store.backend {
         Backend::Embedded => Store::new(Backend::Embedded),

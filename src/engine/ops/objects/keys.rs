@@ -54,10 +54,7 @@ async fn present(ops: &Ops, directory: Uuid, query: &KeyQuery) -> Result<KeyPage
     }
     if query.limit > 0 {
         let (after, limit) = (query.after.clone(), query.limit.min(PAGE));
-        let scanned = match (limit > LEAN_PAGE).then(|| memory::try_reserve(PAGE_ROOM)).flatten() {
-            Some(_room) => ops.lister.page(directory, after, limit).await?,
-            None => ops.lister.lean_page(directory, after, limit).await?,
-        };
+        let scanned = ops.lister.page_that_fits(directory, after, limit).await?;
         page.names.extend(scanned.entries.iter().map(describe));
         page.more_after = scanned.more_after;
     }

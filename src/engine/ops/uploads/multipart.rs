@@ -22,7 +22,7 @@ use crate::{
         commit::Abort,
         content::{Hashers, Incoming, Source},
         ops::{Ops, room::Room},
-        tree::{LEAN_PAGE, Lister, Location, ResolvedDir, dentries, edit, inodes},
+        tree::{LEAN_PAGE, Lister, Location, PAGE, ResolvedDir, dentries, edit, inodes},
         txn::claims::{self, ClaimGuard},
     },
     env::Millis,
@@ -154,7 +154,7 @@ async fn read_parts(
 ) -> Result<()> {
     let mut after = Some(part_name(after.min(MAX_PARTS)));
     while after.is_some() && limit > 0 {
-        let page = ops.lister.page_that_fits(id, after).await?;
+        let page = ops.lister.page_that_fits(id, after, PAGE).await?;
         if let Some(name) = page.damaged() {
             return Err(Error::corrupt(format!("part {} is damaged; send it again", name.key())));
         }

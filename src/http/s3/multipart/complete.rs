@@ -10,13 +10,13 @@ use crate::{
         Algorithm, Checksum, Completion, ObjectChecksums, Upload, UploadedPart, limits::MAX_PARTS,
     },
     http::{
-        common::{HttpResult, Problem, own_origin},
+        common::{HttpResult, Problem, own_origin, xml::children},
         s3::{
             checksums,
             conditions::{self, Stated},
             errors::{bad_request, invalid_request},
             payload::{Checksummed, Payload, RawBody},
-            read::{add_version, checksum_of, part_count},
+            read::{add_checksum_elements, add_version},
             request::S3Request,
             xml::{self, Xml},
         },
@@ -59,10 +59,7 @@ pub async fn complete(req: &S3Request, body: RawBody) -> HttpResult {
     let mut xml = Xml::new("CompleteMultipartUploadResult");
     xml.text("Location", &(own_origin(&req.head.parts) + req.head.parts.uri.path()));
     xml.text("Bucket", &req.head.bucket).text("Key", &req.head.key).etag(&entry.object_etag());
-    if let Some(checksum) = checksum_of(&entry) {
-        checksums::add_element(&mut xml, checksum, part_count(&entry));
-        xml.text("ChecksumType", checksums::type_name(checksum.is_composite));
-    }
+    add_checksum_elements(&mut xml, &entry);
     let mut response = xml.respond();
     add_version(response.headers_mut(), &entry);
     Ok(response)
@@ -75,7 +72,7 @@ fn parse_list(text: &str) -> Result<Vec<Listed>, Problem> {
         let (number, etag) =
             named.ok_or_else(|| xml::malformed("each Part needs a PartNumber and an ETag"))?;
         let mut checksums = Vec::new();
-        for child in part.children().filter(Node::is_element) {
+        for child in children(part) {
             let value = child.text().unwrap_or_default().trim();
             if let Some(name) =
                 xml::name(child).strip_prefix("Checksum").filter(|_| !value.is_empty())

@@ -14,7 +14,7 @@ pub(super) use self::{
 use super::{
     checksums,
     copy::{add_source_version, open_source},
-    errors::{bad_request, invalid_argument, invalid_request, precondition_failed},
+    errors::{bad_request, invalid_argument, precondition_failed},
     metadata::Metadata,
     payload::{Payload, RawBody},
     read::{add_etag, part_number},
@@ -32,11 +32,7 @@ use crate::{
 
 pub(super) async fn create(req: &S3Request) -> HttpResult {
     let (key, plan) = (req.head.key_for_writing()?, Plan::of_request(&req.head)?);
-    if key.is_folder {
-        return Err(invalid_request(
-            "a key that ends in a slash is a folder, and cannot have content",
-        ));
-    }
+    key.require_file()?;
     let file = create_options(req, Metadata::of_request(&req.head)?)?;
     let options = UploadOptions { file, kind: UploadKind::Multipart, note: Plan::to_note(plan) };
     let upload = req.files.begin_upload(&key.path, options).await?;

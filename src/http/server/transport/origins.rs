@@ -34,12 +34,12 @@ impl Origins {
         request: &Request<B>,
         is_judged_later: bool,
     ) -> Option<HttpResult> {
-        let refusal = (!is_judged_later)
-            .then(|| self.refuse_host(request).or_else(|| self.refuse_origin(request)));
-        refusal
-            .flatten()
-            .map(Err)
-            .or_else(|| self.listed(request).and_then(|_| preflight(request)).map(Ok))
+        if !is_judged_later
+            && let Some(refusal) = self.refuse_host(request).or_else(|| self.refuse_origin(request))
+        {
+            return Some(Err(refusal));
+        }
+        self.listed(request).and_then(|_| preflight(request)).map(Ok)
     }
 
     pub(crate) fn refuse_host<B>(&self, request: &Request<B>) -> Option<Problem> {

@@ -10,7 +10,7 @@ use super::pages::mount_steps;
 use crate::{
     Conditions, Error, ErrorKind, Path,
     api::{Grant, GrantList},
-    auth::{AccessKey, TokenRequest, UserChange, grant_path},
+    auth::{TokenRequest, UserChange, grant_path},
     http::{
         common::{FileRequest, HttpResult, Problem, Query, percent_encode, read_body},
         rest,
@@ -123,8 +123,7 @@ async fn make_token(req: &FileRequest, form: &Query) -> HttpResult {
     let name = filled("name")?.unwrap_or_default().to_owned();
     let expires = filled("expires")?.map(rest::expiry).transpose()?;
     let made = req.accounts().make_token(TokenRequest { name, expires, grants }).await?;
-    let access_key = AccessKey { id: made.access_key_id, secret: made.secret_access_key };
-    mount_steps(req, folder.as_ref(), Some((made.token, access_key)))
+    mount_steps(req, folder.as_ref(), Some((made.token, made.access_key)))
 }
 
 fn lines(text: &str) -> impl Iterator<Item = &str> {
