@@ -90,14 +90,13 @@ impl Site {
 
     /// Waits until each replica answers a GET with this status.
     pub async fn comes_to(&self, status: u16, path: &str) {
-        let on_all = || async {
-            let site = self.at(&self.href(""));
-            for _ in &self.addresses {
-                (site.get(path).await.status == status).then_some(())?;
-            }
-            Some(())
-        };
-        eventually(&format!("{status} for {path}"), on_all).await;
+        // In turn: one that is asked on with a wrong password goes from 401 to 429.
+        for &address in &self.addresses {
+            let mut replica = self.clone();
+            replica.addresses = vec![address];
+            let answers = || async { (replica.get(path).await.status == status).then_some(()) };
+            eventually(&format!("{status} for {path}"), answers).await;
+        }
     }
 
     /// One member of each item of a list, as in `/-/users`.
