@@ -98,6 +98,8 @@ server:
   closeSeconds: 120
   # The memory that a server stays below, such as 768MiB. Empty for resources.limits.memory.
   memory: ""
+  # The part of it for caches, such as 256MiB. Empty for 64MiB.
+  cacheMemory: ""
   # A Secret of type kubernetes.io/tls. The pods then speak HTTPS.
   tlsSecret: ""
   # The networks of the Ingress's or Gateway's pods, such as [10.42.0.0/16]. Their X-Forwarded-For

@@ -65,6 +65,14 @@ pub(crate) enum Safeguard {
     PastFence,
     /// What a backup has pinned is kept.
     Pin,
+    /// A cached page takes in the names that were written since.
+    Patching,
+    /// An upload does without a spare claim that has been revoked.
+    SpareFallback,
+    /// A small extent is cached under its own id.
+    ContentId,
+    /// The index of locks is passed over only where its header counts none.
+    LockCount,
 }
 
 impl Safeguard {

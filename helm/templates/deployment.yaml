@@ -108,6 +108,9 @@ spec:
             - {{ quote . }}
             {{- end }}
           env:
+            {{- with $server.cacheMemory }}
+            - {name: CASSDAV_CACHE_MEMORY, value: {{ quote . }}}
+            {{- end }}
             {{- if $server.memory }}
             - {name: CASSDAV_MEMORY, value: {{ quote $server.memory }}}
             {{- else if dig "limits" "memory" "" (.Values.resources | default dict) }}

@@ -119,6 +119,14 @@ impl StateList {
 }
 
 impl Conditions {
+    /// Whether the state of a file can make them fail.
+    pub(crate) fn may_refuse(&self) -> bool {
+        self.if_match.is_some()
+            || self.if_none_match.is_some()
+            || self.if_unmodified_since.is_some()
+            || self.actor.adds_only
+    }
+
     /// They hold for this very content, or this very folder.
     pub(crate) fn on(entry: &Entry) -> Self {
         Self { if_match: Some(Tags::OneOf(vec![entry.identity_tag()])), ..Self::default() }

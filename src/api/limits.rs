@@ -10,6 +10,7 @@ pub(crate) const MAX_PATH_BYTES: usize = 16 * 1024;
 pub(crate) const MAX_REQUEST_PATH_DEPTH: usize = 4096;
 pub(crate) const MAX_REQUEST_PATH_BYTES: usize = 64 * 1024;
 pub(crate) const MAX_FILE_BYTES: u64 = 64 << 40;
+pub(crate) const CACHE_MEMORY: RangeInclusive<u64> = 64 << 20..=64 << 30;
 pub(crate) const TRANSFER_MEMORY: RangeInclusive<u64> = 8 << 20..=1 << 40;
 /// Owner, group, content type, attributes and dead properties of one entry, together.
 pub(crate) const MAX_METADATA_BYTES: usize = 32 * 1024;

@@ -10,7 +10,7 @@ use clap::{
 use super::parse::{at_most, size};
 use crate::{
     Settings,
-    api::limits::{MAX_FILE_BYTES, MAX_KEPT_VERSIONS, TRANSFER_MEMORY},
+    api::limits::{CACHE_MEMORY, MAX_FILE_BYTES, MAX_KEPT_VERSIONS, TRANSFER_MEMORY},
     memory::{MEMORY_RANGE, MemoryPlan},
 };
 
@@ -80,6 +80,15 @@ pub(super) struct SettingsArgs {
         value_parser = size(TRANSFER_MEMORY)
     )]
     transfer_memory: Option<u64>,
+    /// The part of it for caches of names, listings and small files
+    #[arg(
+        long,
+        env = "CASSDAV_CACHE_MEMORY",
+        value_name = "SIZE",
+        default_value = "64MiB",
+        value_parser = size(CACHE_MEMORY)
+    )]
+    cache_memory: u64,
 }
 
 #[derive(clap::Args)]
@@ -97,7 +106,7 @@ pub(super) struct Grace {
 
 impl SettingsArgs {
     pub(super) fn settings(self) -> crate::Result<(Settings, MemoryPlan)> {
-        let memory = MemoryPlan::new(self.memory, self.transfer_memory)?;
+        let memory = MemoryPlan::new(self.memory, self.transfer_memory, self.cache_memory)?;
         let settings = Settings {
             keep: self.keep,
             keep_versions: self.keep_versions.unwrap_or(Settings::THINNED),
@@ -107,6 +116,7 @@ impl SettingsArgs {
             max_file_size: self.max_file_size,
             upload_expiry: self.upload_expiry,
             transfer_memory: memory.transfers,
+            cache_memory: self.cache_memory as usize,
         };
         Ok((settings, memory))
     }

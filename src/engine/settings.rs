@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use crate::{
     Error, ErrorKind, Result,
-    api::limits::{EVENTS_KEEP, MAX_FILE_BYTES, MAX_KEPT_VERSIONS, TRANSFER_MEMORY, UPLOAD_EXPIRY},
+    api::limits::{
+        CACHE_MEMORY, EVENTS_KEEP, MAX_FILE_BYTES, MAX_KEPT_VERSIONS, TRANSFER_MEMORY,
+        UPLOAD_EXPIRY,
+    },
+    cache::CacheMemory,
 };
 
 pub(super) const MAX_GRACE: Duration = Duration::from_secs(24 * 3600);
@@ -31,6 +35,8 @@ pub struct Settings {
     pub upload_expiry: Duration,
     /// The bytes of memory that all transfers share for chunks, from 8 MiB to 1 TiB.
     pub transfer_memory: usize,
+    /// The bytes of memory for caches of names, listings and small files, from 64 MiB to 64 GiB.
+    pub cache_memory: usize,
 }
 
 impl Default for Settings {
@@ -44,6 +50,7 @@ impl Default for Settings {
             max_file_size: MAX_FILE_BYTES,
             upload_expiry: Duration::from_secs(24 * 3600),
             transfer_memory: 96 << 20,
+            cache_memory: CacheMemory::USUAL.0 as usize,
         }
     }
 }
@@ -51,6 +58,10 @@ impl Default for Settings {
 impl Settings {
     /// The default of `keep_versions`: the newest ten stay, and of the others those that stood longest.
     pub const THINNED: usize = usize::MAX;
+
+    pub(super) fn caches(&self) -> CacheMemory {
+        CacheMemory(self.cache_memory as u64)
+    }
 
     pub(super) fn check(&self) -> Result<()> {
         let refusal = if (MAX_KEPT_VERSIONS + 1..Self::THINNED).contains(&self.keep_versions) {
@@ -65,6 +76,8 @@ impl Settings {
             "the upload expiry must be from a second to a year".to_owned()
         } else if !TRANSFER_MEMORY.contains(&(self.transfer_memory as u64)) {
             format!("the transfer memory must be in {TRANSFER_MEMORY:?} bytes")
+        } else if !CACHE_MEMORY.contains(&(self.cache_memory as u64)) {
+            format!("the cache memory must be in {CACHE_MEMORY:?} bytes")
         } else {
             return Ok(());
         };

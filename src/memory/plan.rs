@@ -7,9 +7,11 @@ use bytesize::ByteSize;
 use crate::{Error, Result};
 
 pub(crate) const MEMORY_RANGE: RangeInclusive<u64> = 256 << 20..=1 << 44;
-const DEFAULT_BYTES: u64 = 512 << 20;
-/// The program, its caches and queues, and the store's client or database.
-const FIXED_BYTES: u64 = 128 << 20;
+/// The program, its queues, and the store's client or database.
+const PROGRAM_BYTES: u64 = 64 << 20;
+/// Beside that and the caches.
+const USUAL_REST_BYTES: u64 = 384 << 20;
+const MIN_REST_BYTES: u64 = 128 << 20;
 const MIN_REQUEST_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,14 +24,23 @@ pub(crate) struct MemoryPlan {
 }
 
 impl MemoryPlan {
-    /// Unless the total is given, it grows with what is given for transfers.
-    pub fn new(total: Option<u64>, transfers: Option<u64>) -> Result<Self> {
-        let usual = |total: u64| total.saturating_sub(FIXED_BYTES) / 4;
-        let beyond_usual = transfers.unwrap_or(0).saturating_sub(usual(DEFAULT_BYTES));
-        let total = total.unwrap_or(DEFAULT_BYTES + beyond_usual / 7 * 8);
+    /// Unless the total is given, it grows with what is given for transfers and caches.
+    pub fn new(total: Option<u64>, transfers: Option<u64>, caches: u64) -> Result<Self> {
+        let fixed = PROGRAM_BYTES + caches;
+        let usual = |total: u64| total.saturating_sub(fixed) / 4;
+        let beyond_usual = transfers.unwrap_or(0).saturating_sub(usual(fixed + USUAL_REST_BYTES));
+        let total = total.unwrap_or(fixed + USUAL_REST_BYTES + beyond_usual / 7 * 8);
+        if total < fixed + MIN_REST_BYTES {
+            let most = ByteSize(total.saturating_sub(PROGRAM_BYTES + MIN_REST_BYTES));
+            let message = format!(
+                "a --memory of {} has room for a --cache-memory of {most} at most",
+                ByteSize(total)
+            );
+            return Err(Error::configuration(message));
+        }
         let transfers = transfers.unwrap_or(usual(total));
         // An eighth is for what the allocator holds free.
-        let shared = total.saturating_sub(FIXED_BYTES) / 8 * 7;
+        let shared = (total - fixed) / 8 * 7;
         if shared < transfers + MIN_REQUEST_BYTES {
             let (total, most) = (ByteSize(total), shared.saturating_sub(MIN_REQUEST_BYTES));
             let message = format!(

@@ -3,10 +3,12 @@
 use std::{
     fs::File,
     os::unix::fs::FileExt,
-    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
 };
 
 const SAMPLE_EVERY_MILLIS: u64 = 10;
+/// Each time that the process has grown by this much, the allocator gives back what it holds free.
+const PURGE_STEP_BYTES: usize = 8 << 20;
 
 pub(super) struct RssMonitor {
     /// `None` where the system has no such file.
@@ -14,12 +16,14 @@ pub(super) struct RssMonitor {
     limit: usize,
     next_sample: AtomicU64,
     over: AtomicBool,
+    /// The least that it has taken since the last purge.
+    least: AtomicUsize,
 }
 
 impl RssMonitor {
     pub fn new(limit: usize) -> Self {
         let status = File::open("/proc/self/status").ok();
-        Self { status, limit, next_sample: 0.into(), over: false.into() }
+        Self { status, limit, next_sample: 0.into(), over: false.into(), least: 0.into() }
     }
 
     /// Whether it is over its limit. Each sample that finds it so calls `relieve`.
@@ -27,13 +31,24 @@ impl RssMonitor {
         if self.next_sample.load(Relaxed) <= now
             && self.next_sample.swap(now + SAMPLE_EVERY_MILLIS, Relaxed) <= now
         {
-            let over = self.bytes().is_some_and(|bytes| bytes > self.limit);
+            let over = self.bytes_after_purge().is_some_and(|bytes| bytes > self.limit);
             self.over.store(over, Relaxed);
             if over {
                 relieve();
             }
         }
         self.over.load(Relaxed)
+    }
+
+    /// By itself the allocator purges too seldom, and purging at each free halves the speed of transfers.
+    fn bytes_after_purge(&self) -> Option<usize> {
+        let bytes = self.bytes()?;
+        if bytes < self.least.fetch_min(bytes, Relaxed) + PURGE_STEP_BYTES {
+            return Some(bytes);
+        }
+        // SAFETY: it touches only memory that is free.
+        unsafe { libmimalloc_sys::mi_arenas_purge() }
+        self.bytes().inspect(|&bytes| self.least.store(bytes, Relaxed))
     }
 
     fn bytes(&self) -> Option<usize> {

@@ -40,7 +40,9 @@ async fn holding(
 #[test]
 fn a_plan_fits_its_total() {
     let mib = |total: Option<u64>, transfers: Option<u64>| {
-        let plan = MemoryPlan::new(total.map(|it| it << 20), transfers.map(|it| it << 20)).ok()?;
+        let plan =
+            MemoryPlan::new(total.map(|it| it << 20), transfers.map(|it| it << 20), 64 << 20)
+                .ok()?;
         Some([plan.total, plan.transfers, plan.requests].map(|bytes| bytes / MIB))
     };
     assert_eq!(mib(None, None), Some([512, 96, 240]));
@@ -48,6 +50,11 @@ fn a_plan_fits_its_total() {
     assert_eq!(mib(None, Some(8)), Some([512, 8, 328]));
     assert_eq!(mib(None, Some(992)), Some([1536, 992, 240]));
     assert_eq!(mib(Some(512), Some(300)), None);
+
+    let with_caches = |total| MemoryPlan::new(total, None, 1 << 30).map(|it| it.total / MIB);
+    assert_eq!(with_caches(None).unwrap(), 1472);
+    let refusal = with_caches(Some(512 << 20)).unwrap_err().to_string();
+    assert!(refusal.contains("--cache-memory of 320.0 MiB at most"), "{refusal}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -305,7 +305,7 @@ pub(crate) trait Store: Send + Sync + 'static {
 /// Opens the store that the URL names.
 pub(crate) async fn open(config: &StoreConfig, mode: OpenMode) -> Result<Arc<dyn Store>> {
     match folder(config)? {
-        Some(folder) => embedded::open(folder, mode).await,
+        Some(folder) => embedded::open(folder, mode, config.caches).await,
         None => Ok(Arc::new(cassandra::CassandraStore::open(config, mode).await?)),
     }
 }

@@ -31,8 +31,9 @@ pub(crate) enum Abort {
         directory: Uuid,
         name: u64,
     },
-    /// The directory has all the inline content that it should.
-    NoInlineRoom,
+    /// Small content must go the way of any other: the directory has all the inline content that it
+    /// should, or a claim that was opened ahead has been revoked.
+    NoShortcut,
     /// The change adds this much, which the quotas above have not admitted.
     Unadmitted(Usage),
     PartitionMissing,

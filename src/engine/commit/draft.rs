@@ -10,6 +10,7 @@ use super::{
     abort::Abort,
     clock::{Clock, KnownPins},
     outbox::{DirChanges, PathHint},
+    reader::StateTag,
 };
 use crate::{
     Result,
@@ -24,6 +25,7 @@ use crate::{
 pub(super) struct Group {
     pub partition: Uuid,
     pub version: u64,
+    pub state_tag: StateTag,
     pub now: Millis,
     pub stamp: Stamp,
     pub pins: Arc<KnownPins>,

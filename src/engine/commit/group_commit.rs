@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
 use super::{
@@ -16,6 +16,7 @@ use super::{
     draft::{Draft, Group},
     name_index,
     outbox::DirChanges,
+    reader::state_tag,
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -38,13 +39,14 @@ const TIDY_AT_ONCE: u64 = 4096;
 /// How long a change may go on losing to other replicas.
 const MAX_CONTENTION: Duration = Duration::from_secs(60);
 const MAX_BACK_OFF: Duration = Duration::from_millis(100);
+const MIN_POLL: Duration = Duration::from_millis(1);
 
 pub(super) struct GroupCommit {
     committer: Arc<Committer>,
     partition: Uuid,
     batch: VecDeque<Pending>,
-    /// The last version that another replica took from us, and when.
-    lost: Option<(u64, Instant)>,
+    /// The last version that another replica took from us, until it lets a turn pass.
+    lost: Option<u64>,
     /// How many of the batch are to be committed one by one.
     alone: usize,
     /// Whether the queue is gone, and another may have begun.
@@ -103,17 +105,17 @@ impl GroupCommit {
             // A commit would have settled what the answers rest on.
             self.committer.reader.settle(self.partition, version).await?;
         }
-        let won = !group.changed || send(&self.committer, group, trimmed, reported).await?;
+        let changed = group.changed;
+        let won = !changed || send(&self.committer, group, trimmed, reported).await?;
         let took = started.elapsed().min(MAX_BACK_OFF);
         if won {
             // Refusals wait for the commit too: they may rest on changes before them in the group.
             self.answer(taken, None);
-            if self.lost.is_some_and(|(_, when)| when.elapsed() < Duration::from_secs(1)) {
-                // Leave a gap for the rivals, or the busiest replica would keep the partition.
-                sleep(self.committer.env.jitter(took * 2)).await;
+            if changed && self.lost.is_some() {
+                self.give_way(version + 1, took).await;
             }
         } else {
-            self.lost = Some((version, Instant::now()));
+            self.lost = Some(version);
             while let Some(pending) =
                 self.batch.pop_front_if(|pending| pending.queued.elapsed() > MAX_CONTENTION)
             {
@@ -124,12 +126,29 @@ impl GroupCommit {
         Ok(())
     }
 
+    /// Waits for a rival to commit after us, or the busiest replica would keep the partition. Two
+    /// then take turns, and neither wastes a commit.
+    async fn give_way(&mut self, ours: u64, took: Duration) {
+        let watch = async {
+            sleep(took / 2).await;
+            let store = &self.committer.store;
+            while let Ok(Some(head)) = store.read(self.partition, &[], ReadLevel::Quorum).await
+                && head.version <= ours
+            {
+                sleep((took / 8).max(MIN_POLL)).await;
+            }
+        };
+        if timeout(took * 3, watch).await.is_err() {
+            self.lost = None;
+        }
+    }
+
     async fn read(&mut self) -> Result<Group, Abort> {
         let keys: BTreeSet<_> = self.batch.iter().flat_map(|pending| &pending.keys).collect();
         let keys: Vec<_> = keys.into_iter().cloned().collect();
         let store = &self.committer.store;
         let mut snapshot = store.read(self.partition, &keys, ReadLevel::Quorum).await?;
-        if snapshot.as_ref().zip(self.lost).is_some_and(|(read, (lost, _))| read.version <= lost) {
+        if snapshot.as_ref().zip(self.lost).is_some_and(|(read, lost)| read.version <= lost) {
             snapshot = store.read(self.partition, &keys, ReadLevel::Serial).await?;
         }
         let snapshot = snapshot.ok_or(Abort::PartitionMissing)?;
@@ -145,6 +164,7 @@ impl GroupCommit {
         Ok(Group {
             partition: self.partition,
             version: snapshot.version,
+            state_tag: state_tag(&snapshot),
             now,
             stamp,
             pins: clock.pins(),
@@ -199,7 +219,7 @@ async fn send(
     let id = env.id();
     let to_push = number_report(&mut group, reported, id);
     schedule_clean_up(committer, &mut group).await?;
-    let Group { partition, version, now, mut header, mut writes, needs, .. } = group;
+    let Group { partition, version, state_tag, now, mut header, mut writes, needs, .. } = group;
     // Also for a commit that changes no name: it may decide a transaction.
     let in_flight = match needs.receipt && Safeguard::Announcing.is_on(&**env) {
         true => Some(outbox.begin().await),
@@ -238,7 +258,7 @@ async fn send(
     }
     let won = won?;
     if won {
-        reader.note_settled(partition, version + 1);
+        reader.note_commit(&commit, state_tag, header.rows(Section::Entries));
     }
     if let Some(in_flight) = in_flight {
         in_flight.end(partition, if won { needs.changes } else { DirChanges::default() });

@@ -3,6 +3,8 @@
 //! A quorum read may show a commit that the next read misses. A version is *settled* once every
 //! later read will show it, which its acknowledgement or a serial read sees to.
 
+use std::{collections::BTreeSet, sync::Arc};
+
 use bytes::Bytes;
 use quick_cache::sync::Cache;
 use twox_hash::XxHash3_64;
@@ -11,9 +13,16 @@ use uuid::Uuid;
 use super::clock::Clock;
 use crate::{
     Result,
+    cache::{WeightedCache, weighted_cache},
     format::{Header, decode},
-    store::{Key, ReadLevel, RetryingStore, Snapshot},
+    store::{Commit, Key, ReadLevel, RetryingStore, Section, Snapshot},
 };
+
+/// A smaller directory is scanned for little more than its changes would cost to read.
+const MIN_TRAILED_ENTRIES: u64 = 500;
+const TRAIL_BYTES: u64 = 1 << 20;
+/// Counts commits and names.
+const MAX_TRAIL: usize = 512;
 
 /// Tells one state of a partition from all its others.
 pub(crate) type StateTag = u64;
@@ -21,7 +30,18 @@ pub(crate) type StateTag = u64;
 /// The header counts too, since a store that undoes a commit which was not durable uses its
 /// version again.
 pub(crate) fn state_tag(snapshot: &Snapshot) -> StateTag {
-    XxHash3_64::oneshot(&snapshot.header).wrapping_add(snapshot.version)
+    tag_of(snapshot.version, &snapshot.header)
+}
+
+fn tag_of(version: u64, header: &[u8]) -> StateTag {
+    XxHash3_64::oneshot(header).wrapping_add(version)
+}
+
+/// A commit of this process to a large directory.
+struct Step {
+    from: StateTag,
+    /// Of the dentries that it wrote or removed.
+    names: Vec<String>,
 }
 
 pub(crate) struct PartitionReader {
@@ -31,11 +51,16 @@ pub(crate) struct PartitionReader {
     pub(super) serial: bool,
     /// For some partitions, a version that is.
     settled: Cache<Uuid, u64>,
+    /// By the state that each has made.
+    trail: WeightedCache<(Uuid, StateTag), Arc<Step>>,
 }
 
 impl PartitionReader {
     pub fn new(store: RetryingStore, serial: bool) -> Self {
-        Self { store, clock: Clock::default(), serial, settled: Cache::new(16_384) }
+        let trail = weighted_cache(2048, TRAIL_BYTES, |_, step: &Arc<Step>| {
+            128 + step.names.iter().map(|name| 32 + name.len()).sum::<usize>()
+        });
+        Self { store, clock: Clock::default(), serial, settled: Cache::new(16_384), trail }
     }
 
     /// With serial reads, whatever it shows is settled.
@@ -79,6 +104,33 @@ impl PartitionReader {
 
     pub fn is_settled(&self, partition: Uuid, version: u64) -> bool {
         self.settled.get(&partition).is_some_and(|settled| settled >= version)
+    }
+
+    /// The dentries in which two states differ, if only commits of this process lie between them.
+    pub fn written_between(
+        &self,
+        directory: Uuid,
+        from: StateTag,
+        mut to: StateTag,
+    ) -> Option<BTreeSet<String>> {
+        let (mut names, mut length) = (BTreeSet::new(), 0);
+        while to != from {
+            let step = self.trail.get(&(directory, to)).filter(|_| length < MAX_TRAIL)?;
+            names.extend(step.names.iter().cloned());
+            (to, length) = (step.from, length + 1 + step.names.len());
+        }
+        Some(names)
+    }
+
+    /// For one that has landed on the state `from`, and left so many entries.
+    pub(super) fn note_commit(&self, commit: &Commit, from: StateTag, entries: u64) {
+        self.note_settled(commit.partition, commit.version + 1);
+        if entries >= MIN_TRAILED_ENTRIES {
+            let written = commit.writes.iter().filter(|(key, _)| key.section == Section::Entries);
+            let names = written.map(|(key, _)| key.name.clone()).collect();
+            let to = tag_of(commit.version + 1, &commit.header);
+            self.trail.insert((commit.partition, to), Arc::new(Step { from, names }));
+        }
     }
 
     pub(super) fn note_settled(&self, partition: Uuid, version: u64) {

@@ -14,6 +14,7 @@ use uuid::Uuid;
 use super::{Contents, budget::ChunkPermit, naming, stopping};
 use crate::{
     ByteStream, Error, Path, Result,
+    env::Safeguard,
     format::{Content, Layout, Piece, chunk_checksum},
     store::RetryingStore,
 };
@@ -24,6 +25,15 @@ const IDLE: Duration = Duration::from_millis(100);
 impl Contents {
     /// Streams part of a file that is not inline. Errors name `path`.
     pub fn read(self: &Arc<Self>, content: &Content, range: Range<u64>, path: Path) -> ByteStream {
+        if let Layout::Extent { reference, chunk_bytes } = content.layout
+            && content.size <= u64::from(chunk_bytes).min(self.small_bytes() as u64)
+            && !range.is_empty()
+        {
+            let whole = self.clone().read_small(reference.content, content.size as usize);
+            let part = stream::once(whole)
+                .map_ok(move |data| data.slice(range.start as usize..range.end as usize));
+            return part.map_err(move |error| naming(&path, error)).boxed();
+        }
         let download = Download { contents: self.clone(), content: content.clone(), range };
         // A task, since a reader that has stalled does not poll, and could give nothing back.
         let start = async {
@@ -37,6 +47,19 @@ impl Contents {
             })
         };
         stream::once(start).flatten().map_err(move |error| naming(&path, error)).boxed()
+    }
+
+    async fn read_small(self: Arc<Self>, extent: Uuid, len: usize) -> Result<Bytes> {
+        let key =
+            if Safeguard::ContentId.is_on(&*self.committer.env) { extent } else { Uuid::nil() };
+        if let Some(data) = self.cached.get(&key).filter(|data| data.len() == len) {
+            return Ok(data);
+        }
+        let data = fetch(self.committer.store.clone(), extent, 0, len, 0..len).await?;
+        // A slice may keep a larger buffer of the store alive.
+        let data = Bytes::copy_from_slice(&data);
+        self.cached.insert(key, data.clone());
+        Ok(data)
     }
 }
 

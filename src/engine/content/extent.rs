@@ -45,6 +45,31 @@ impl Contents {
         claims::open(&self.committer, dir, Purpose::Extent { chunks: FIRST_RESERVATION }).await
     }
 
+    /// For a directory that was resolved just now. The claim may have been revoked already.
+    pub async fn claim_small_extent(&self, dir: &Arc<ResolvedDir>) -> Result<ClaimGuard, Abort> {
+        self.throttle.admit().await;
+        self.spare_claims.claim(dir).await
+    }
+
+    /// Writes the only chunk and the record at once, since `hashers` have seen all of it.
+    pub async fn write_small_extent(
+        &self,
+        claim: ClaimGuard,
+        data: Bytes,
+        hashers: Hashers,
+    ) -> Result<(ClaimGuard, Content)> {
+        let (id, store) = (claim.claim_ref.id, &self.committer.store);
+        let piece = Piece::extent(id, data.len() as u64, self.tuning.chunk_bytes);
+        let mut extent = Extent { claim, piece, hashers, recorded: None };
+        let chunk = Chunk { checksum: chunk_checksum(id, 0, &data), data };
+        let put = async {
+            store.put_chunk(id, 0, &chunk).await?;
+            store.finish_extent(id, 1).await
+        };
+        let ((), content) = tokio::try_join!(put, self.write_record(&mut extent, None))?;
+        Ok((extent.claim, content))
+    }
+
     pub async fn write_extent(
         &self,
         mut claim: ClaimGuard,

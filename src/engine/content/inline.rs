@@ -26,7 +26,7 @@ impl Contents {
         inline: Inline,
         path: &Path,
     ) -> Result<Option<Bytes>> {
-        match self.inlines.get(&inline.id) {
+        match self.cached.get(&inline.id) {
             None => Box::pin(self.fetch_inline(directory, inline, path)).await,
             cached => Ok(cached),
         }
@@ -43,7 +43,7 @@ impl Contents {
             if let Some(data) = row.map_err(|error| naming(path, error))? {
                 // A copy, since the row may be a slice that keeps a whole reply of the store alive.
                 let data = Bytes::copy_from_slice(check_inline(inline, &data, path)?);
-                self.inlines.insert(inline.id, data.clone());
+                self.cached.insert(inline.id, data.clone());
                 return Ok(Some(data));
             }
         }

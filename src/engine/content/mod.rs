@@ -7,6 +7,7 @@ mod hashers;
 mod incoming;
 mod inline;
 mod join;
+mod spare_claims;
 mod throttle;
 
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use uuid::Uuid;
 
-use self::budget::ChunkBudget;
+use self::{budget::ChunkBudget, spare_claims::SpareClaims};
 pub(super) use self::{
     extent::Extent,
     hashers::{Hashers, empty_content, resume_sha256},
@@ -33,20 +34,23 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Path, Result,
-    cache::{WeightedCache, weighted_cache},
+    cache::WeightedCache,
     format::{ContentRecord, Header, Inode, Layout, Purpose},
     store::{ReadLevel, Tuning},
 };
 
-const INLINE_CACHE_BYTES: u64 = 8 << 20;
+const CACHE_BYTES: u64 = 8 << 20;
+/// A request's own memory has room for this much.
+const MAX_SMALL_EXTENT_BYTES: u32 = 64 << 10;
 
 pub(crate) struct Contents {
     pub tuning: Tuning,
     pub throttle: Arc<UploadThrottle>,
     committer: Arc<Committer>,
     budget: ChunkBudget,
-    /// Inline content never changes under its id, so nothing here can go stale.
-    inlines: WeightedCache<Uuid, Bytes>,
+    spare_claims: SpareClaims,
+    /// Inline content and small extents never change under their ids, so nothing here can go stale.
+    cached: WeightedCache<Uuid, Bytes>,
     max_file_bytes: u64,
 }
 
@@ -55,11 +59,17 @@ impl Contents {
         Self {
             tuning: committer.store.tuning(),
             throttle: Arc::default(),
+            spare_claims: SpareClaims::new(committer.clone()),
             committer,
             budget: ChunkBudget::new(settings.transfer_memory),
-            inlines: weighted_cache(4096, INLINE_CACHE_BYTES, |_, data| data.len() + 128),
+            cached: settings.caches().cache(4096, CACHE_BYTES, |_, data| data.len() + 128),
             max_file_bytes: settings.max_file_size,
         }
+    }
+
+    /// Content up to this length is held whole in memory. Unless it is inline, it has one chunk.
+    pub fn small_bytes(&self) -> usize {
+        self.tuning.inline_bytes.max(self.tuning.chunk_bytes.min(MAX_SMALL_EXTENT_BYTES) as usize)
     }
 
     /// For a file that has `before` bytes already.

@@ -56,7 +56,9 @@ impl FileSystem {
         settings: Settings,
     ) -> Result<Self> {
         settings.check()?;
-        Self::on_store(store::open(store, mode).await?, settings).await
+        let mut store = store.clone();
+        store.caches = settings.caches();
+        Self::on_store(store::open(&store, mode).await?, settings).await
     }
 
     pub(crate) async fn on_store(store: Arc<dyn Store>, settings: Settings) -> Result<Self> {
@@ -91,7 +93,7 @@ impl FileSystem {
     ) -> Result<Self> {
         let store = RetryingStore::new(store, env.clone());
         let reader = Arc::new(PartitionReader::new(store, settings.serial_reads));
-        let resolver = Arc::new(Resolver::new(reader.clone(), env.clone()));
+        let resolver = Arc::new(Resolver::new(reader.clone(), env.clone(), settings.caches()));
         resolver.is_restorer.store(is_restorer, Ordering::Relaxed);
         let (outbox, woken) = Outbox::new(env.clone());
         let (unpushed, woken_to_push) = Unpushed::new();

@@ -1,4 +1,4 @@
-//! One file for each operation.
+//! One file for each operation, and for each step that several share.
 //!
 //! A write resolves its paths, loads its preconditions, and commits a change that checks them.
 //! Whatever aborts that is cleared away, and the operation starts again.
@@ -17,6 +17,7 @@ mod list_past;
 pub(super) mod list_sorted;
 pub(super) mod locks;
 pub(super) mod mkdir;
+mod new_file;
 pub(super) mod objects;
 pub(super) mod open;
 pub(super) mod prune;

@@ -1,6 +1,6 @@
 //! Committing a change to a directory, unless it is sealed.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use uuid::Uuid;
 
@@ -69,6 +69,7 @@ pub(crate) async fn directory<T: Send + 'static>(
 fn enter(draft: &mut Draft, dir: &Arc<ResolvedDir>) -> Result<(), Abort> {
     draft.set_path_hint(dir.clone());
     let header = &mut draft.header.directory;
+    dir.inline_bytes.store(header.inline_bytes, Ordering::Relaxed);
     match header.seal {
         Some(Seal::Emptied(claim)) => {
             Err(Abort::BlockedBySeal { path: dir.path.clone(), directory: dir.id, claim })

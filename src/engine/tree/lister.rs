@@ -1,7 +1,11 @@
 //! A directory's entries a page at a time, and a cache for the pages of large ones.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
+use bytes::Bytes;
 use uuid::Uuid;
 
 use super::{inodes, resolver::Resolver};
@@ -10,6 +14,7 @@ use crate::{
     api::Name,
     cache::{WeightedCache, weighted_cache},
     engine::commit::{StateTag, state_tag},
+    env::Safeguard,
     format::{Dentry, Header, Inode, NameIndex, decode, unless_damaged},
     memory,
     store::{ReadLevel, RetryingStore, Scan, ScanPage, Section},
@@ -98,7 +103,8 @@ impl CachedPage {
 impl Lister {
     pub fn new(resolver: Arc<Resolver>) -> Self {
         // So few items that it has one shard, which any page fits in.
-        Self { resolver, pages: weighted_cache(32, CACHE_BYTES, |_, it| it.page.weight + 4096) }
+        let bytes = resolver.caches.part(CACHE_BYTES);
+        Self { resolver, pages: weighted_cache(32, bytes, |_, it| it.page.weight + 4096) }
     }
 
     pub async fn page(&self, directory: Uuid, after: Option<String>, limit: usize) -> Result<Page> {
@@ -153,18 +159,60 @@ impl Lister {
             let head = self.resolver.reader.store.read(directory, &[], ReadLevel::Serial).await?;
             cursor.state_tag = head.as_ref().map(state_tag);
         }
-        let outdated = match cached {
+        let (outdated, patched) = match cached {
             Some(hit) if hit.cursor == cursor && cursor.state_tag.is_some() => return Ok(hit),
-            cached => cached.map(|cached| cached.page).unwrap_or_default(),
+            Some(old) => (old.page.clone(), self.patch(directory, old, &cursor).await?),
+            None => (Arc::default(), None),
         };
-        let page = self.read(&outdated, directory, cursor.after.clone(), PAGE, PAGE_BYTES).await?;
-        let fresh = CachedPage { page: Arc::new(page), cursor };
+        let page = match patched {
+            Some(page) => page,
+            None => self
+                .read(&outdated, directory, cursor.after.clone(), PAGE, PAGE_BYTES)
+                .await?
+                .into(),
+        };
+        let fresh = CachedPage { page, cursor };
         if fresh.cursor.number == 0 && fresh.next().is_none() {
             self.pages.remove(&key);
         } else if !fresh.page.has_intents {
             self.pages.insert(key, fresh.clone());
         }
         Ok(fresh)
+    }
+
+    /// Brings a page up to date without a scan, if it is known which names were written since. It
+    /// keeps its end, so the pages after it keep their beginnings.
+    async fn patch(
+        &self,
+        directory: Uuid,
+        CachedPage { page, cursor: old }: CachedPage,
+        new: &PageCursor,
+    ) -> Result<Option<Arc<Page>>> {
+        let reader = &self.resolver.reader;
+        let tags = old.state_tag.zip(new.state_tag).filter(|_| old.after == new.after);
+        let Some(names) = tags.and_then(|(from, to)| reader.written_between(directory, from, to))
+        else {
+            return Ok(None);
+        };
+        let is_inside = |name: &String| {
+            old.after.as_ref().is_none_or(|after| name > after)
+                && page.more_after.as_ref().is_none_or(|last| name <= last)
+        };
+        let names: Vec<_> = names.into_iter().filter(is_inside).collect();
+        if names.is_empty() || !Safeguard::Patching.is_on(&*self.resolver.env) {
+            return Ok(Some(page));
+        }
+        let written = read_named(&reader.store, directory, &names, PAGE_BYTES / 4).await?;
+        let row =
+            |it: &Arc<ListedInode>| (it.name.key().to_owned(), Bytes::copy_from_slice(&it.row));
+        let mut rows: BTreeMap<_, _> = page.entries.iter().map(row).collect();
+        names.iter().for_each(|name| _ = rows.remove(name));
+        rows.extend(written.rows);
+        if written.more_after.is_some() || rows.len() > PAGE + PAGE / 4 {
+            return Ok(None);
+        }
+        let rows = ScanPage { rows: Vec::from_iter(rows), more_after: page.more_after.clone() };
+        Ok(Some(self.decode(&page, directory, rows, PAGE_BYTES).await?.into()))
     }
 
     async fn read(

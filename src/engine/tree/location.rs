@@ -36,6 +36,8 @@ pub(crate) struct ResolvedDir {
     pub(super) epoch: AtomicU64,
     /// That of its partition, when a name was last looked up there.
     pub(super) state_tag: AtomicU64,
+    /// As this process last saw it in a commit.
+    pub(super) inline_bytes: AtomicU64,
 }
 
 impl ResolvedDir {

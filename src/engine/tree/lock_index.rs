@@ -10,9 +10,9 @@ use crate::{
     Path, Result,
     api::Lock,
     engine::commit::Committer,
-    env::Millis,
-    format::{LOCK_SHARDS, LockHint, Task, decode, shard, unless_damaged},
-    store::{Scan, Section},
+    env::{Millis, Safeguard},
+    format::{Header, LOCK_SHARDS, LockHint, Task, decode, shard, unless_damaged},
+    store::{ReadLevel, Scan, Section},
 };
 
 const PAGE: usize = 64;
@@ -88,6 +88,14 @@ async fn check_shard(
     folder: &Path,
     check: &(impl Fn(&[Lock]) -> Result<()> + Sync),
 ) -> Result<()> {
+    // Requests share this read, and most stores have no lock at all.
+    let header =
+        unless_damaged(Header::read(&resolver.reader.store, shard, ReadLevel::Quorum).await)?;
+    if header.flatten().is_some_and(|header| header.rows(Section::Locks) == 0)
+        || !Safeguard::LockCount.is_on(&*resolver.env)
+    {
+        return Ok(());
+    }
     let prefix = LockHint::prefix(folder);
     let scan = Scan::new(shard, Section::Locks, PAGE).after(prefix.clone());
     let mut rows = resolver.reader.store.rows(scan);

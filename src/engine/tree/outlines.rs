@@ -27,7 +27,8 @@ pub(crate) struct Outlines {
 impl Outlines {
     pub fn new(lister: Arc<Lister>) -> Self {
         // So few items that it has one shard, which any outline fits in.
-        let cache = weighted_cache(32, CACHE_BYTES, |_, it: &(_, Option<Arc<Outline>>)| {
+        let bytes = lister.resolver.caches.part(CACHE_BYTES);
+        let cache = weighted_cache(32, bytes, |_, it: &(_, Option<Arc<Outline>>)| {
             it.1.as_deref().map_or(0, Outline::weight) + 512
         });
         Self { lister, cache }

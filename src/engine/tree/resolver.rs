@@ -20,7 +20,7 @@ use super::{
 use crate::{
     Error, ErrorKind, Path, Result,
     api::{Name, limits::MAX_PATH_DEPTH},
-    cache::{WeightedCache, weighted_cache},
+    cache::{CacheMemory, WeightedCache},
     engine::commit::{Abort, PartitionReader, StateTag, state_tag},
     env::{Env, Millis},
     format::{
@@ -39,7 +39,8 @@ pub(crate) struct Resolver {
     pub reader: Arc<PartitionReader>,
     /// This process fills the store from a backup, so it may use it meanwhile.
     pub is_restorer: AtomicBool,
-    env: Arc<dyn Env>,
+    pub(super) env: Arc<dyn Env>,
+    pub(super) caches: CacheMemory,
     /// Its header as last read, and what that says.
     namespace: RwLock<Option<(Bytes, Arc<Namespace>)>>,
     directories: WeightedCache<Path, Arc<ResolvedDir>>,
@@ -57,14 +58,15 @@ struct CachedDentry {
 type Found = (Arc<ResolvedDir>, Option<Inode>);
 
 impl Resolver {
-    pub fn new(reader: Arc<PartitionReader>, env: Arc<dyn Env>) -> Self {
+    pub fn new(reader: Arc<PartitionReader>, env: Arc<dyn Env>, caches: CacheMemory) -> Self {
         Self {
             reader,
             is_restorer: AtomicBool::new(false),
             env,
+            caches,
             namespace: RwLock::default(),
-            directories: weighted_cache(8192, DIRECTORY_CACHE_BYTES, |_, dir| dir.weight()),
-            dentries: weighted_cache(4096, DENTRY_CACHE_BYTES, |path, cached| {
+            directories: caches.cache(8192, DIRECTORY_CACHE_BYTES, |_, dir| dir.weight()),
+            dentries: caches.cache(4096, DENTRY_CACHE_BYTES, |path, cached| {
                 // It may be the last to keep its directory alive.
                 let own = size_of::<CachedDentry>() + cached.row_bytes + 2 * path.name().len();
                 own + cached.dir.weight()
@@ -84,6 +86,11 @@ impl Resolver {
     /// Whether the directory at `path` had no quota when it was last used. It asks no store.
     pub fn seems_unlimited(&self, path: &Path) -> bool {
         self.directories.peek(path).is_some_and(|dir| dir.rules.quotas.is_empty())
+    }
+
+    /// What the directory at `path` held inline when it was last written to. It asks no store.
+    pub fn known_inline_bytes(&self, path: &Path) -> u64 {
+        self.directories.peek(path).map_or(0, |dir| dir.inline_bytes.load(Ordering::Relaxed))
     }
 
     /// The directory at `path`, or else the deepest on the way to it.
@@ -273,6 +280,7 @@ impl Resolver {
                 chain: at.dir.chain.iter().copied().chain([inode.id]).collect(),
                 epoch: namespace.epoch.into(),
                 state_tag: AtomicU64::default(),
+                inline_bytes: AtomicU64::default(),
                 locks: at.locks(Some(&inode), self.now()),
                 rules: at.dir.rules.inside(&inode, &spelled),
                 arrived: at.dir.arrived.max(inode.since.time),

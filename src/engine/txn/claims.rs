@@ -31,6 +31,8 @@ pub(crate) const MIN_SILENCE: Duration = Duration::from_secs(60);
 pub(crate) struct ClaimGuard {
     committer: Arc<Committer>,
     pub claim_ref: ClaimRef,
+    /// It was opened before its work began, which has to survive its revocation.
+    pub is_spare: bool,
     purpose: Purpose,
     renewed: Instant,
     disarmed: bool,
@@ -74,6 +76,11 @@ impl ClaimGuard {
             .ok_or_else(|| Error::new(ErrorKind::Conflict, moved))
     }
 
+    /// For a claim under which nothing was done.
+    pub async fn withdraw(self) -> Result<()> {
+        remove(&self.committer, self.claim_ref).await.map(|()| self.disarm())
+    }
+
     /// The claim is gone, so there is nothing to undo.
     pub fn disarm(mut self) {
         self.disarmed = true;
@@ -95,23 +102,34 @@ pub(crate) async fn open(
     dir: &Arc<ResolvedDir>,
     purpose: Purpose,
 ) -> Result<ClaimGuard, Abort> {
-    let claim_ref = ClaimRef { partition: dir.id, id: committer.env.id() };
-    let guard = ClaimGuard {
+    open_several(committer, dir, purpose, 1).await?.pop().ok_or(Abort::Outdated)
+}
+
+pub(crate) async fn open_several(
+    committer: &Arc<Committer>,
+    dir: &Arc<ResolvedDir>,
+    purpose: Purpose,
+    count: usize,
+) -> Result<Vec<ClaimGuard>, Abort> {
+    let guard = |_| ClaimGuard {
         committer: committer.clone(),
-        claim_ref,
+        claim_ref: ClaimRef { partition: dir.id, id: committer.env.id() },
+        is_spare: false,
         purpose: purpose.clone(),
         renewed: Instant::now(),
         disarmed: false,
     };
+    let guards: Vec<_> = (0..count).map(guard).collect();
+    let claim_refs: Vec<_> = guards.iter().map(|guard| guard.claim_ref).collect();
     let opened = edit::directory(committer, dir, Vec::new(), move |draft| {
         // Chunks reach the disk on their own. All other work is commits, which follow this one.
         if !matches!(purpose, Purpose::Extent { .. }) {
             draft.skip_fsync();
         }
-        put_open(draft, claim_ref, &purpose);
+        claim_refs.iter().for_each(|&claim_ref| put_open(draft, claim_ref, &purpose));
         Ok(())
     });
-    opened.await.map(|()| guard)
+    opened.await.map(|()| guards)
 }
 
 /// Ends a claim, in the commit that takes over what it held.
@@ -128,9 +146,13 @@ fn put_open(draft: &mut Draft, claim_ref: ClaimRef, purpose: &Purpose) {
     draft.put(claim_ref.key(), &claim);
 }
 
-fn require_open(draft: &Draft, claim_ref: ClaimRef) -> Result<(), Abort> {
+pub(crate) fn is_open(draft: &Draft, claim_ref: ClaimRef) -> Result<bool, Abort> {
     let open = draft.get::<Claim>(&claim_ref.key())?.is_some_and(|it| it.state == ClaimState::Open);
-    if open || !Safeguard::Fence.is_on(draft.env) { Ok(()) } else { Err(given_up().into()) }
+    Ok(open || !Safeguard::Fence.is_on(draft.env))
+}
+
+fn require_open(draft: &Draft, claim_ref: ClaimRef) -> Result<(), Abort> {
+    if is_open(draft, claim_ref)? { Ok(()) } else { Err(given_up().into()) }
 }
 
 fn given_up() -> Error {

@@ -63,7 +63,7 @@ impl<'a> Conflicts<'a> {
             }
             Abort::Outdated
             | Abort::PartitionMissing
-            | Abort::NoInlineRoom
+            | Abort::NoShortcut
             | Abort::Unadmitted(_)
             | Abort::RowUnread(_) => {}
         }

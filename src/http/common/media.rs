@@ -23,23 +23,25 @@ pub(crate) fn content_type(file: &Entry) -> &str {
 }
 
 /// Whether it is a text that a browser would read in some legacy encoding.
-pub(crate) fn lacks_charset(file: &Entry) -> bool {
-    let media_type = content_type(file);
+pub(crate) fn lacks_charset(file: &Entry, media_type: &str) -> bool {
     let is_text = media_type.starts_with("text/") || media_type == "application/javascript";
     is_text && !file.type_is_fixed && !media_type.contains([';', ','])
 }
 
 /// The type of a file that begins with `first_bytes`, with the charset if that is UTF-8.
-pub(crate) fn with_charset<'a>(file: &'a Entry, first_bytes: &[u8]) -> Cow<'a, str> {
-    let (media_type, first_bytes) =
-        (content_type(file), &first_bytes[..first_bytes.len().min(SNIFF_BYTES)]);
+pub(crate) fn with_charset<'a>(
+    file: &Entry,
+    media_type: &'a str,
+    first_bytes: &[u8],
+) -> Cow<'a, str> {
+    let first_bytes = &first_bytes[..first_bytes.len().min(SNIFF_BYTES)];
     let is_utf8 = || match str::from_utf8(first_bytes) {
         // Markup and styles can name a charset themselves, which ours would overrule.
         Ok(text) if text.is_ascii() => !matches!(media_type, "text/html" | "text/xml" | "text/css"),
         Ok(_) => true,
         Err(error) => error.error_len().is_none() && (first_bytes.len() as u64) < file.size,
     };
-    match lacks_charset(file) && is_utf8() {
+    match lacks_charset(file, media_type) && is_utf8() {
         true => format!("{media_type}; charset=utf-8").into(),
         false => media_type.into(),
     }
@@ -49,7 +51,10 @@ pub(crate) fn with_charset<'a>(file: &'a Entry, first_bytes: &[u8]) -> Cow<'a, s
 pub(crate) fn disposition(kind: &str, name: &str) -> HeaderValue {
     let is_plain = |c| matches!(c, ' '..='~') && !matches!(c, '"' | '\\' | '/');
     let letters = name.nfd().filter(|&c| !is_combining_mark(c));
-    let plain: String = letters.map(|c| if is_plain(c) { c } else { '_' }).collect();
+    let plain = match name.chars().all(is_plain) {
+        true => Cow::Borrowed(name),
+        false => letters.map(|c| if is_plain(c) { c } else { '_' }).collect(),
+    };
     header_value(format!("{kind}; filename=\"{plain}\"; filename*=UTF-8''{}", percent_encode(name)))
 }
 

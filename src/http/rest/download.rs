@@ -40,12 +40,15 @@ pub(super) async fn respond(req: &FileRequest, file: &File) -> HttpResult {
     let ranges = requested_ranges(req, entry).await?;
     let is_whole = ranges.is_empty() && req.parts.method != Method::HEAD;
     let mut whole = is_whole.then(|| file.read_all());
-    let first_bytes = match (entry.size > 0 && media::lacks_charset(entry), &mut whole) {
+    let media_type = media::content_type(entry);
+    let first_bytes = match (entry.size > 0 && media::lacks_charset(entry, media_type), &mut whole)
+    {
         (false, _) => None,
         (true, Some(content)) => content.try_next().await?,
         (true, None) => file.read(0..media::SNIFF_BYTES as u64).try_next().await?,
     };
-    let media_type = media::with_charset(entry, first_bytes.as_deref().unwrap_or_default());
+    let media_type =
+        media::with_charset(entry, media_type, first_bytes.as_deref().unwrap_or_default());
     describe(entry, &media_type, headers);
 
     let (length, content) = match &*ranges {

@@ -140,7 +140,9 @@ impl LiveProperty {
             Self::DisplayName => xml::push_text(out, entry.path.name()),
             Self::ContentLength => push_display(out, entry.size),
             // A listing reads no content, so it takes a text for UTF-8.
-            Self::ContentType => xml::push_text(out, &media::with_charset(entry, &[])),
+            Self::ContentType => {
+                xml::push_text(out, &media::with_charset(entry, media::content_type(entry), &[]))
+            }
             Self::ETag => {
                 out.push('"');
                 xml::push_text(out, &entry.etag);

@@ -30,6 +30,7 @@ mod slow {
     mod past;
     mod safeguards;
     mod scenarios;
+    mod shortcuts;
     mod unrepaired;
     mod versions;
 }

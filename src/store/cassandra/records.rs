@@ -61,6 +61,7 @@ pub(super) struct Records {
     advance: Statement,
     commit_time: Statement,
     put: Statement,
+    put_entry: Statement,
     clear: Statement,
     erase: Statement,
     values: Statement,
@@ -71,43 +72,48 @@ pub(super) struct Records {
 
 impl Records {
     pub async fn prepare(session: CqlSession) -> Result<Self> {
-        let (seed, advance, commit_time, put, clear, erase, values, names, partitions) = tokio::try_join!(
-            session.prepare(
-                "INSERT INTO ${keyspace}.records (partition_id, section, name, version, value)
+        let (seed, advance, commit_time, put, put_entry, clear, erase, values, names, partitions) =
+            tokio::try_join!(
+                session.prepare(
+                    "INSERT INTO ${keyspace}.records (partition_id, section, name, version, value)
                  VALUES (?, 0, '', 0, ?) USING TIMESTAMP ?"
-            ),
-            session.prepare(
-                "UPDATE ${keyspace}.records SET version = ?, value = ?, recent[?] = ?
+                ),
+                session.prepare(
+                    "UPDATE ${keyspace}.records SET version = ?, value = ?, recent[?] = ?
                  WHERE partition_id = ? AND section = 0 AND name = '' IF version = ?"
-            ),
-            session.prepare(
-                "SELECT writetime(version) FROM ${keyspace}.records
+                ),
+                session.prepare(
+                    "SELECT writetime(version) FROM ${keyspace}.records
                  WHERE partition_id = ? AND section = 0 AND name = ''"
-            ),
-            session.prepare(
-                "INSERT INTO ${keyspace}.records
+                ),
+                session.prepare(
+                    "INSERT INTO ${keyspace}.records (partition_id, section, name, value, removed)
+                 VALUES (?, ?, ?, ?, ?)"
+                ),
+                session.prepare(
+                    "INSERT INTO ${keyspace}.records
                  (partition_id, section, name, value, removed, entry) VALUES (?, ?, ?, ?, ?, ?)"
-            ),
-            session.prepare(
-                "DELETE FROM ${keyspace}.records
+                ),
+                session.prepare(
+                    "DELETE FROM ${keyspace}.records
                  WHERE partition_id = ? AND (section, name) >= (?, ?) AND (section, name) < (?, ?)"
-            ),
-            session.prepare(
-                "DELETE FROM ${keyspace}.records USING TIMESTAMP ? WHERE partition_id = ?"
-            ),
-            session.prepare(
-                "SELECT name, removed, value FROM ${keyspace}.records
+                ),
+                session.prepare(
+                    "DELETE FROM ${keyspace}.records USING TIMESTAMP ? WHERE partition_id = ?"
+                ),
+                session.prepare(
+                    "SELECT name, removed, value FROM ${keyspace}.records
                  WHERE partition_id = ? AND section = ? AND name >= ? LIMIT ?"
-            ),
-            session.prepare(
-                "SELECT name, removed, writetime(removed) FROM ${keyspace}.records
+                ),
+                session.prepare(
+                    "SELECT name, removed, writetime(removed) FROM ${keyspace}.records
                  WHERE partition_id = ? AND section = ? AND name >= ? LIMIT ?"
-            ),
-            session.prepare(
-                "SELECT DISTINCT token(partition_id), partition_id FROM ${keyspace}.records
+                ),
+                session.prepare(
+                    "SELECT DISTINCT token(partition_id), partition_id FROM ${keyspace}.records
                  WHERE token(partition_id) > ? AND token(partition_id) <= ? LIMIT ?"
-            ),
-        )?;
+                ),
+            )?;
         let in_flight = Semaphore::new(ROWS_IN_FLIGHT);
         Ok(Self {
             session,
@@ -115,6 +121,7 @@ impl Records {
             advance,
             commit_time,
             put,
+            put_entry,
             clear,
             erase,
             values,
@@ -151,7 +158,15 @@ impl Records {
         // This statement holds the condition.
         push(&self.advance, Box::new(header));
         for (key, row) in &commit.writes {
-            push(&self.put, Box::new(whole_row(partition, key, row.as_ref())));
+            // A null would be a tombstone, and an unset column would keep its old value.
+            let value = row.as_ref().map(|row| row.value.clone()).unwrap_or_default();
+            let (section, name, removed) = (key.section as i8, key.name.clone(), row.is_none());
+            if key.section == Section::Entries {
+                let entry = EntryCell::of(row.as_ref());
+                push(&self.put_entry, Box::new((partition, section, name, value, removed, entry)));
+            } else {
+                push(&self.put, Box::new((partition, section, name, value, removed)));
+            }
         }
         if let Some(Key { section, name }) = &commit.trim {
             let gap = Gap { from: String::new(), until: Some(successor(name)) };
@@ -286,20 +301,6 @@ impl Records {
     }
 }
 
-/// Sets every column: a null would be a tombstone, and an unset column would keep its old value.
-fn whole_row(partition: Uuid, key: &Key, row: Option<&Row>) -> impl SerializeRow + use<> {
-    let columns = row.and_then(|row| row.columns.as_ref());
-    let entry = EntryCell {
-        id: columns.map(|columns| columns.id),
-        directory: columns.map(|columns| columns.directory),
-        size: columns.map(|columns| columns.size.cast_signed()),
-        modified: columns.map(|columns| CqlTimestamp(columns.modified_ms)),
-        owner: columns.map(|columns| columns.owner.clone()),
-    };
-    let value = row.map(|row| row.value.clone()).unwrap_or_default();
-    (partition, key.section as i8, key.name.clone(), value, row.is_none(), entry)
-}
-
 #[derive(SerializeValue)]
 struct EntryCell {
     id: Option<Uuid>,
@@ -307,6 +308,19 @@ struct EntryCell {
     size: Option<i64>,
     modified: Option<CqlTimestamp>,
     owner: Option<String>,
+}
+
+impl EntryCell {
+    fn of(row: Option<&Row>) -> Self {
+        let columns = row.and_then(|row| row.columns.as_ref());
+        Self {
+            id: columns.map(|columns| columns.id),
+            directory: columns.map(|columns| columns.directory),
+            size: columns.map(|columns| columns.size.cast_signed()),
+            modified: columns.map(|columns| CqlTimestamp(columns.modified_ms)),
+            owner: columns.map(|columns| columns.owner.clone()),
+        }
+    }
 }
 
 fn bounds(partition: Uuid, section: Section, gap: Gap) -> (Uuid, i8, String, i8, String) {

@@ -15,11 +15,7 @@ use super::{
     database::Database,
     errors, keys, recovery,
 };
-use crate::{
-    Result,
-    cache::{WeightedCache, weighted_cache},
-    store::Damage,
-};
+use crate::{Result, cache::WeightedCache, store::Damage};
 
 const CACHE_BYTES: u64 = 4 << 20;
 
@@ -56,7 +52,7 @@ impl CachedDatabase {
         Ok(Self {
             database: Some(database).into(),
             view: RwLock::default(),
-            cache: weighted_cache(8192, CACHE_BYTES, |key, value| {
+            cache: dir.caches.cache(8192, CACHE_BYTES, |key, value| {
                 160 + key.len() + value.as_ref().map_or(0, Bytes::len)
             }),
             next_compaction: (Instant::now(), Instant::now()).into(),

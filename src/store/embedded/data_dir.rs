@@ -11,6 +11,7 @@ use std::{
 use super::{errors, keys, permissions};
 use crate::{
     Result,
+    cache::CacheMemory,
     store::{
         FORMAT_VERSION, OpenMode,
         opening::{self, Plan},
@@ -36,6 +37,7 @@ pub(super) struct DataDir {
     /// Free space that content may not take.
     pub reserve_bytes: u64,
     pub mode: OpenMode,
+    pub caches: CacheMemory,
     /// No writer from before is left, so older tombstones may go.
     pub opened_seconds: u64,
     /// Locked while the store is open. It holds the [`AckMarker`].
@@ -85,7 +87,14 @@ impl DataDir {
         }
         let disk = rustix::fs::fstatvfs(&lock).map_err(errors::disk)?;
         let reserve_bytes = MAX_RESERVE_BYTES.min(disk.f_blocks.saturating_mul(disk.f_frsize) / 4);
-        let dir = Self { path, reserve_bytes, mode, opened_seconds: now_seconds(), lock };
+        let dir = Self {
+            path,
+            reserve_bytes,
+            mode,
+            caches: CacheMemory::USUAL,
+            opened_seconds: now_seconds(),
+            lock,
+        };
         if !dir.is_read_only() {
             if let Err(error) = permissions::restrict_top(&dir.path) {
                 tracing::warn!(%error, "other users may be able to read the store; make it ours");

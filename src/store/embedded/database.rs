@@ -75,7 +75,7 @@ impl Database {
         let horizon = Arc::new(AtomicU64::new(dir.opened_seconds));
         let factory = Arc::new(Tombstones { horizon: horizon.clone() });
         let fjall = fjall::Database::builder(&path)
-            .cache_size(BLOCK_CACHE_BYTES)
+            .cache_size(dir.caches.part(BLOCK_CACHE_BYTES))
             .max_cached_files(Some(128))
             // With one, flushes wait for compactions; with two, one spins while the other compacts.
             .worker_threads_unchecked(if shadow.is_some() { 0 } else { 3 })

@@ -32,7 +32,7 @@ use self::{
 use super::{
     Chunk, Commit, Damage, Key, OpenMode, ReadLevel, Scan, Section, Snapshot, Store, Tuning,
 };
-use crate::{Error, Result};
+use crate::{Error, Result, cache::CacheMemory};
 
 mod cached;
 mod data_dir;
@@ -57,8 +57,12 @@ const FILE_THREADS: usize = 32;
 /// The most of tokio's blocking threads that a store takes at once.
 pub(crate) const BLOCKING_THREADS: usize = ROW_THREADS + FILE_THREADS;
 
-pub(super) async fn open(path: PathBuf, mode: OpenMode) -> Result<Arc<dyn Store>> {
-    Ok(Arc::new(off_thread(move || Embedded::open(path, mode)).await?))
+pub(super) async fn open(
+    path: PathBuf,
+    mode: OpenMode,
+    caches: CacheMemory,
+) -> Result<Arc<dyn Store>> {
+    Ok(Arc::new(off_thread(move || Embedded::open(path, mode, caches)).await?))
 }
 
 /// Dropping it closes the store, and blocks until that is done. The fields drop in this order.
@@ -89,8 +93,10 @@ impl Drop for JoinOnDrop {
 }
 
 impl Embedded {
-    fn open(path: PathBuf, mode: OpenMode) -> Result<Self> {
-        let db = CachedDatabase::open(DataDir::open(path, mode)?)?;
+    fn open(path: PathBuf, mode: OpenMode, caches: CacheMemory) -> Result<Self> {
+        let mut dir = DataDir::open(path, mode)?;
+        dir.caches = caches;
+        let db = CachedDatabase::open(dir)?;
         let extents = Extents::open(&db.dir);
         let inner = Arc::new(Inner { extents, db });
         let (requests, queue) = mpsc::channel(256);

@@ -12,7 +12,7 @@ use super::*;
 use crate::{ErrorKind, store::contract::*};
 
 fn open_at(folder: &Path) -> Embedded {
-    Embedded::open(folder.into(), OpenMode::Serve).unwrap()
+    Embedded::open(folder.into(), OpenMode::Serve, <_>::default()).unwrap()
 }
 
 struct Temporary(Embedded, TempDir);
@@ -73,7 +73,9 @@ async fn add_row(store: &Embedded, partition: Uuid, version: u64, bytes: usize) 
 }
 
 fn refusal(folder: &Path) -> (ErrorKind, String) {
-    let error = Embedded::open(folder.into(), OpenMode::Serve).err().expect("the store opened");
+    let error = Embedded::open(folder.into(), OpenMode::Serve, <_>::default())
+        .err()
+        .expect("the store opened");
     (error.kind(), error.to_string())
 }
 
@@ -231,7 +233,8 @@ async fn a_flipped_bit_in_the_database_never_gives_wrong_data() {
                 let damaged = copy_of(folder.path());
                 flip(file, at);
                 let seen = async {
-                    let store = super::open(damaged.path().into(), OpenMode::Serve).await?;
+                    let store =
+                        super::open(damaged.path().into(), OpenMode::Serve, <_>::default()).await?;
                     store.read(partition, &keys, ReadLevel::Serial).await
                 };
                 match seen.await {
@@ -278,7 +281,7 @@ async fn killed_after(values: &[(&[u8], bool)]) -> (TempDir, Uuid) {
 }
 
 async fn entries(folder: &Path, mode: OpenMode, partition: Uuid) -> String {
-    let store = Embedded::open(folder.into(), mode).unwrap();
+    let store = Embedded::open(folder.into(), mode, <_>::default()).unwrap();
     names(&store, partition, Section::Entries, 9).await.concat()
 }
 
@@ -337,14 +340,14 @@ async fn an_end_that_was_never_synced_may_be_cut_or_have_holes() {
 async fn an_interrupted_repair_keeps_servers_out_and_can_be_repeated() {
     let (folder, partition) = killed_after(&[(&b"x"[..], true); 4]).await;
     flip(&folder.path().join(JOURNAL), batch_bounds(folder.path())[2] + 40);
-    let repair = Embedded::open(folder.path().into(), OpenMode::Repair).unwrap();
+    let repair = Embedded::open(folder.path().into(), OpenMode::Repair, <_>::default()).unwrap();
     apply(&repair, change(partition, 4, vec![(Section::Entries.key("3"), None)])).await;
     let killed = copy_of(folder.path());
     drop(repair);
     for folder in [killed.path(), folder.path()] {
         assert!(refusal(folder).1.contains("interrupted"));
         assert_eq!(entries(folder, OpenMode::Inspect, partition).await, "02");
-        let repair = Embedded::open(folder.into(), OpenMode::Repair).unwrap();
+        let repair = Embedded::open(folder.into(), OpenMode::Repair, <_>::default()).unwrap();
         assert!(repair.damage().unwrap().lost_writes);
         repair.finish_repair().await.unwrap();
         drop(repair);

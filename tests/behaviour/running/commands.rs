@@ -48,6 +48,7 @@ async fn a_bad_flag_is_refused_with_its_cause(site: Site) {
         ("--base-path", "/a/../b", "not a valid name"),
         ("--max-file-size", "1 mile", "mile"),
         ("--transfer-memory", "1MiB", "8.0 MiB"),
+        ("--cache-memory", "1MiB", "64.0 MiB"),
         ("--stall-timeout", "0s", "more than 0s"),
         ("--cors-origin", "*", "https://"),
         ("--trusted-proxy", "10.0.0.0/33", "10.0.0.0/24"),

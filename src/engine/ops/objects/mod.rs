@@ -11,9 +11,8 @@ use futures_util::{StreamExt, stream};
 
 pub(crate) use self::{keys::keys, lineup::delete_marker_of, remove_version::remove_version};
 use super::{
-    Ops,
-    create::{self, NewFile},
-    mkdir,
+    Ops, create, mkdir,
+    new_file::NewFile,
     open::{self, Found},
 };
 use crate::{

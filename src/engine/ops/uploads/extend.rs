@@ -6,8 +6,8 @@ use uuid::Uuid;
 
 use super::{
     discard,
-    segments::Segments,
     staged::{self, StagedUpload, location_of, overtaken},
+    stretches::Stretches,
 };
 use crate::{
     ByteStream, Conditions, Digest, Error, ErrorKind, Result,
@@ -54,11 +54,11 @@ pub(crate) async fn extend(
     // Clients send the same headers with every request, and so the whole file's digest too.
     let mut digests = expected.digests;
     digests.retain(|digest| !upload.state.digests.contains(digest));
-    let segments =
-        Segments::of(ending_within(upload.state.length, offset, body), digests.is_empty());
+    let stretches =
+        Stretches::of(ending_within(upload.state.length, offset, body), digests.is_empty());
     let outcome: Result<()> = async {
-        while let Some(segment) = segments.next().await? {
-            upload = add_segment(ops, &at, &upload, segment, &digests, &segments).await?;
+        while let Some(stretch) = stretches.next().await? {
+            upload = add_stretch(ops, &at, &upload, stretch, &digests, &stretches).await?;
         }
         Ok(())
     }
@@ -96,13 +96,13 @@ async fn fix_length(
     .await
 }
 
-async fn add_segment(
+async fn add_stretch(
     ops: &Ops,
     at: &Location,
     base: &StagedUpload,
-    segment: ByteStream,
+    stretch: ByteStream,
     digests: &[Digest],
-    source: &Segments,
+    source: &Stretches,
 ) -> Result<StagedUpload> {
     let contents = &ops.contents;
     let claim = ops.retry_on_conflict(|| contents.claim_extent(&at.dir));
@@ -111,7 +111,7 @@ async fn add_segment(
         Some((_, record)) => resume_sha256(&record.hash_state)?,
         None => Sha256::default(),
     };
-    let incoming = Incoming::new(segment, None, contents.size_limit(base.offset()))?;
+    let incoming = Incoming::new(stretch, None, contents.size_limit(base.offset()))?;
     let extent = contents.write_extent(claim, incoming, Hashers::for_append(digests, before)).await;
     // That it broke off says more than that it fails its digest.
     if let Err(error) = source.require_unbroken().await

@@ -13,7 +13,7 @@ use crate::{
     api::{Upload, UploadKind},
     engine::{
         content::{Hashers, resume_sha256},
-        ops::{Ops, create},
+        ops::{Ops, new_file},
         tree::Location,
     },
 };
@@ -40,7 +40,7 @@ async fn make_file(ops: &Ops, source: &Location, acting: Conditions) -> Result<S
         UploadKind::Sequential => {
             verify_digests(ops, source, &upload).await?;
             let published = file.retry(ops, || async {
-                publish(ops, source, &file, create::prepare(ops, &file).await?, None).await
+                publish(ops, source, &file, new_file::prepare(ops, &file).await?, None).await
             });
             Ok(published.await?.0)
         }

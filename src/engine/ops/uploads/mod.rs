@@ -6,8 +6,8 @@ mod finish;
 mod multipart;
 mod partials;
 mod publish;
-mod segments;
 mod staged;
+mod stretches;
 
 use uuid::Uuid;
 
@@ -20,7 +20,7 @@ pub(crate) use self::{
 };
 use super::{
     Ops,
-    create::{self, NewFile},
+    new_file::{self, NewFile},
     room::Room,
 };
 use crate::{
@@ -82,7 +82,7 @@ pub(crate) async fn begin(
         return Err(Error::new(ErrorKind::TooLarge, limit));
     }
     if state.kind != UploadKind::Partial {
-        ops.retry_on_conflict(|| create::precheck(ops, &file)).await?;
+        ops.retry_on_conflict(|| new_file::precheck(ops, &file)).await?;
     }
     Room::require(ops, path, Usage::of_file(length.unwrap_or(0))).await?;
 

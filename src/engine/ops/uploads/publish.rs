@@ -15,7 +15,7 @@ use crate::{
         content::{Joined, Source, empty_content},
         ops::{
             Ops,
-            create::{self, NewFile},
+            new_file::{self, NewFile},
             room::Room,
         },
         tree::{Location, Preconditions, dentries, edit},
@@ -43,7 +43,7 @@ pub(super) async fn join_and_publish<F: Future<Output = Result<Vec<Source>>>>(
         let hash = || async {
             let size = sources.iter().map(|it| it.content.size).fold(0, u64::saturating_add);
             ops.contents.size_limit(0).check(size)?;
-            create::precheck(ops, file).await?;
+            new_file::precheck(ops, file).await?;
             Room::require(ops, &file.path, Usage::of_file(size)).await?;
             let hashed = ops.contents.hash_in_turn(&sources, digests).await;
             if hashed.as_ref().is_err_and(|error| error.kind() == ErrorKind::Corrupt) {
@@ -53,7 +53,7 @@ pub(super) async fn join_and_publish<F: Future<Output = Result<Vec<Source>>>>(
             Ok::<_, Abort>(hashed?)
         };
         let states = states.get_or_try_init(hash).await?;
-        let target = create::prepare(ops, file).await?;
+        let target = new_file::prepare(ops, file).await?;
         let mut joined = ops.contents.join(&target.0.dir, &sources, states).await?;
         joined.content.object = object.clone().map(Box::new);
         publish(ops, upload, file, target, Some(joined)).await

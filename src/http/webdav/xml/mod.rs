@@ -1,4 +1,4 @@
-//! XML in and out: bounded reading of request bodies, and writing that any parser can read.
+//! The XML of WebDAV: the bodies of its requests, and its multistatus replies.
 
 mod fragment;
 mod read;

@@ -26,8 +26,8 @@ const COSTS: &[(&str, &str)] = &[
     ("delete twin", "1 commit, 3 read"),
     ("mkdir fresh", "1 commit, 3 read, 1 seed"),
     ("put fresh/first 2", "2 commit, 7 read"),
-    ("move sub fresh/sub", "8 commit, 23 read, 8 scan"),
-    ("delete fresh", "5 commit, 12 read, 8 scan"),
+    ("move sub fresh/sub", "8 commit, 27 read"),
+    ("delete fresh", "5 commit, 16 read"),
     ("lock small", "2 commit, 10 read"),
 ];
 

@@ -149,6 +149,8 @@ fn a_folders_move_scans_as_often_in_any_crowd_and_all_get_their_turn() {
             for client in 0..clients {
                 mkdirs(&replicas[0], &names(client)[0]).await?;
             }
+            // So that each attempt scans the index of locks.
+            replicas[0].lock(&path("/locked"), LockOptions::default()).await?;
             world.set_max_delay_ms(4);
             let total = Cell::new(0);
             let moves = try_join_all((0..clients).map(async |client| {
@@ -163,6 +165,7 @@ fn a_folders_move_scans_as_often_in_any_crowd_and_all_get_their_turn() {
             require_even(&moves.await?);
             let scans: usize = replicas.iter().map(|replica| calls(replica, "scan")).sum();
             let each = *alone.get_or_insert(scans / total.get());
+            assert!(each > 0);
             assert_eq!(scans, each * total.get(), "{clients} clients on {count} replicas");
             Ok(())
         });

@@ -57,3 +57,9 @@ fn dropping_the_sweepers_push_is_caught() {
     let scenario = Scenario::new("mkdir /a", "put /a/a 2", "").with(&[Crash]);
     assert_missed(Safeguard::PushBackstop, scenario, "the totals of");
 }
+
+#[test]
+fn passing_over_the_index_of_locks_is_caught() {
+    let scenario = Scenario::new("mkdir /a; put /a/a 1; lock /a/a", "move /a /b", "");
+    assert_missed(Safeguard::LockCount, scenario, "the model cannot explain");
+}

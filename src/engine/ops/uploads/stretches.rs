@@ -11,12 +11,12 @@ use tokio::{
 
 use crate::{ByteStream, Result};
 
-/// A segment ends at either, so this is all that a crash can cost a part.
+/// A stretch ends at either, so this is all that a crash can cost a part.
 const MAX_BYTES: usize = 32 << 20;
 /// A connection can die unnoticed. What came over it must be stored before its sender is back.
 const MAX_TIME: Duration = Duration::from_secs(10);
 
-pub(super) struct Segments {
+pub(super) struct Stretches {
     source: Arc<Mutex<Source>>,
     divisible: bool,
 }
@@ -28,8 +28,8 @@ struct Source {
     outcome: Result<()>,
 }
 
-impl Segments {
-    /// Unless it is `divisible`, the body is one segment.
+impl Stretches {
+    /// Unless it is `divisible`, the body is one stretch.
     pub fn of(body: ByteStream, divisible: bool) -> Self {
         let source = Source { body: Some(body), ahead: Bytes::new(), outcome: Ok(()) };
         Self { source: Arc::new(Mutex::new(source)), divisible }
@@ -44,13 +44,13 @@ impl Segments {
         }
         let deadline = self.divisible.then(|| Instant::now() + MAX_TIME);
         let room = if self.divisible { MAX_BYTES } else { usize::MAX };
-        let segment =
+        let stretch =
             stream::unfold((self.source.clone(), room), move |(source, room)| async move {
                 let data = source.lock().await.take(room, deadline).await?;
                 let room = room - data.len();
                 Some((Ok(data), (source, room)))
             });
-        Ok(Some(segment.boxed()))
+        Ok(Some(stretch.boxed()))
     }
 
     /// Fails if the body has broken off so far.
