@@ -51,10 +51,11 @@ fn a_plan_fits_its_total() {
     assert_eq!(mib(None, Some(992)), Some([1536, 992, 240]));
     assert_eq!(mib(Some(512), Some(300)), None);
 
-    let with_caches = |total| MemoryPlan::new(total, None, 1 << 30).map(|it| it.total / MIB);
-    assert_eq!(with_caches(None).unwrap(), 1472);
+    let with_caches =
+        |total| MemoryPlan::new(total, None, (64 + 7000) << 20).map(|it| it.total / MIB);
+    assert_eq!(with_caches(None).unwrap(), 512 + 8000);
     let refusal = with_caches(Some(512 << 20)).unwrap_err().to_string();
-    assert!(refusal.contains("--cache-memory of 320.0 MiB at most"), "{refusal}");
+    assert!(refusal.contains("--cache-memory of 288.0 MiB at most"), "{refusal}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -32,7 +32,7 @@ pub(crate) enum Abort {
         name: u64,
     },
     /// Small content must go the way of any other: the directory has all the inline content that it
-    /// should, or a claim that was opened ahead has been revoked.
+    /// should, or a spare claim is no longer of use.
     NoShortcut,
     /// The change adds this much, which the quotas above have not admitted.
     Unadmitted(Usage),

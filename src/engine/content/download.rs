@@ -11,7 +11,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
-use super::{Contents, budget::ChunkPermit, naming, stopping};
+use super::{Contents, budget::ChunkPermit, naming, part_of, stopping};
 use crate::{
     ByteStream, Error, Path, Result,
     env::Safeguard,
@@ -30,8 +30,7 @@ impl Contents {
             && !range.is_empty()
         {
             let whole = self.clone().read_small(reference.content, content.size as usize);
-            let part = stream::once(whole)
-                .map_ok(move |data| data.slice(range.start as usize..range.end as usize));
+            let part = stream::once(whole).map_ok(move |data| part_of(&data, range.clone()));
             return part.map_err(move |error| naming(&path, error)).boxed();
         }
         let download = Download { contents: self.clone(), content: content.clone(), range };
@@ -55,6 +54,7 @@ impl Contents {
         if let Some(data) = self.cached.get(&key).filter(|data| data.len() == len) {
             return Ok(data);
         }
+        let _room = self.budget.for_store(len as u32).await;
         let data = fetch(self.committer.store.clone(), extent, 0, len, 0..len).await?;
         // A slice may keep a larger buffer of the store alive.
         let data = Bytes::copy_from_slice(&data);

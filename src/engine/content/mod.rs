@@ -10,7 +10,7 @@ mod join;
 mod spare_claims;
 mod throttle;
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -104,6 +104,14 @@ impl Contents {
         let acquire = |reference| references::acquire(&self.committer, reference);
         stream::iter(added).map(Ok).try_for_each_concurrent(16, acquire).await?;
         Ok(Some(claim))
+    }
+}
+
+/// A reply is charged for its own length, so a part must not keep the whole alive.
+pub(super) fn part_of(whole: &Bytes, range: Range<u64>) -> Bytes {
+    match &whole[range.start as usize..range.end as usize] {
+        all if all.len() == whole.len() => whole.clone(),
+        part => Bytes::copy_from_slice(part),
     }
 }
 

@@ -190,6 +190,10 @@ pub(super) async fn publish(
     // The path is resolved anew: the body may have taken hours.
     let at = mkdir::locate(ops, &file.path, file.parents, &file.conditions).await?;
     let checks = ops.preconditions(&file.conditions, &file.path).await?;
+    let spare = claim.filter(|claim| claim.is_spare).map(|claim| claim.claim_ref);
+    if spare.is_some_and(|spare| spare.partition != at.dir.id) {
+        return Err(Abort::NoShortcut);
+    }
     let claim_ref = claim.map(|claim| claim.claim_in(at.dir.id)).transpose()?;
     let meter = ops.meter(&at);
     meter.expect(Usage::of_file(content.size)).await?;
@@ -197,7 +201,6 @@ pub(super) async fn publish(
     let (retention, inline_limit) =
         (ops.retention_at(&at, &file.conditions), ops.contents.tuning.inline_bytes_per_directory);
     let claim_row = claim_ref.as_ref().map(ClaimRef::key);
-    let spare = claim_ref.filter(|_| claim.is_some_and(|claim| claim.is_spare));
     let placed = meter.edit(claim_row, move |draft, at| {
         let placed = file.put(draft, at, &checks, &content, &inline, &retention)?;
         if let Some(spare) = spare.filter(|_| Safeguard::SpareFallback.is_on(draft.env))

@@ -13,6 +13,7 @@ use crate::{
     Entry, Error, File, OpenOptions, Path, Result,
     api::Name,
     engine::{
+        content::part_of,
         past::PastEntry,
         references,
         tree::{Location, ResolvedDir},
@@ -67,7 +68,7 @@ pub(super) fn as_file(ops: &Ops, Found { at, inode, inline, exact, stay }: Found
     }
     let Some(content) = content.filter(|content| inline.is_empty() && content.size > 0) else {
         let read = move |range: Range<u64>| {
-            let part = inline.slice(range.start as usize..range.end as usize);
+            let part = part_of(&inline, range);
             stream::iter((!part.is_empty()).then_some(Ok(part))).boxed()
         };
         return File { entry, content: Arc::new(read) };

@@ -144,6 +144,42 @@ fn an_upload_survives_the_revocation_of_its_spare_claim() {
 }
 
 #[test]
+fn an_upload_with_a_spare_claim_survives_the_replacement_of_its_folder() {
+    at_each_step(1, async |world, step| {
+        let (fs, rival) = (world.start(MINUTE).await, world.start(MINUTE).await);
+        mkdirs(&fs, "/a").await?;
+        for number in 0..20 {
+            put(&fs, &format!("/a/{number}"), "abc").await?;
+        }
+        sleep(SECOND / 100).await;
+        fs.inject(step, HICCUP);
+        let replace = async {
+            fs.connection.injected.cancelled().await;
+            rename(&rival, "/a", "/b").await?;
+            mkdirs(&rival, "/a").await
+        };
+        tokio::try_join!(put_with_parents(&fs, "/a/late", "xyz"), replace)?;
+        Ok(step < 8)
+    });
+}
+
+#[test]
+fn a_range_of_a_small_file_keeps_no_more_than_itself() {
+    in_world(async |world| {
+        let fs = world.start(MINUTE).await;
+        start_a_run(&fs).await?;
+        for name in ["/0", "/19"] {
+            let file = fs.open(&path(name), <_>::default()).await?;
+            let whole = file.read_all().try_next().await?.unwrap();
+            let part = file.read(1..2).try_next().await?.unwrap();
+            assert_eq!(part, "b");
+            assert!(!whole.as_ptr_range().contains(&part.as_ptr()));
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_fault_in_a_run_of_small_extents_loses_and_leaks_nothing() {
     for fault in [Crash, PowerCut, STALL, OUTAGE] {
         let runs = at_each_step(3, async |world, step| {
