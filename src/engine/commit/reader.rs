@@ -19,10 +19,10 @@ use crate::{
 };
 
 /// A smaller directory is scanned for little more than its changes would cost to read.
-const MIN_TRAILED_ENTRIES: u64 = 500;
-const TRAIL_BYTES: u64 = 1 << 20;
-/// Counts commits and names.
-const MAX_TRAIL: usize = 512;
+const MIN_LARGE_ENTRIES: u64 = 500;
+const OWN_COMMITS_BYTES: u64 = 1 << 20;
+/// How far it looks back, in commits and their names.
+const MAX_LOOK_BACK: usize = 512;
 
 /// Tells one state of a partition from all its others.
 pub(crate) type StateTag = u64;
@@ -38,7 +38,7 @@ fn tag_of(version: u64, header: &[u8]) -> StateTag {
 }
 
 /// A commit of this process to a large directory.
-struct Step {
+struct OwnCommit {
     from: StateTag,
     /// Of the dentries that it wrote or removed.
     names: Vec<String>,
@@ -52,15 +52,15 @@ pub(crate) struct PartitionReader {
     /// For some partitions, a version that is.
     settled: Cache<Uuid, u64>,
     /// By the state that each has made.
-    trail: WeightedCache<(Uuid, StateTag), Arc<Step>>,
+    own_commits: WeightedCache<(Uuid, StateTag), Arc<OwnCommit>>,
 }
 
 impl PartitionReader {
     pub fn new(store: RetryingStore, serial: bool) -> Self {
-        let trail = weighted_cache(2048, TRAIL_BYTES, |_, step: &Arc<Step>| {
-            128 + step.names.iter().map(|name| 32 + name.len()).sum::<usize>()
+        let own_commits = weighted_cache(2048, OWN_COMMITS_BYTES, |_, own: &Arc<OwnCommit>| {
+            128 + own.names.iter().map(|name| 32 + name.len()).sum::<usize>()
         });
-        Self { store, clock: Clock::default(), serial, settled: Cache::new(16_384), trail }
+        Self { store, clock: Clock::default(), serial, settled: Cache::new(16_384), own_commits }
     }
 
     /// With serial reads, whatever it shows is settled.
@@ -115,9 +115,9 @@ impl PartitionReader {
     ) -> Option<BTreeSet<String>> {
         let (mut names, mut length) = (BTreeSet::new(), 0);
         while to != from {
-            let step = self.trail.get(&(directory, to)).filter(|_| length < MAX_TRAIL)?;
-            names.extend(step.names.iter().cloned());
-            (to, length) = (step.from, length + 1 + step.names.len());
+            let own = self.own_commits.get(&(directory, to)).filter(|_| length < MAX_LOOK_BACK)?;
+            names.extend(own.names.iter().cloned());
+            (to, length) = (own.from, length + 1 + own.names.len());
         }
         Some(names)
     }
@@ -125,11 +125,11 @@ impl PartitionReader {
     /// For one that has landed on the state `from`, and left so many entries.
     pub(super) fn note_commit(&self, commit: &Commit, from: StateTag, entries: u64) {
         self.note_settled(commit.partition, commit.version + 1);
-        if entries >= MIN_TRAILED_ENTRIES {
+        if entries >= MIN_LARGE_ENTRIES {
             let written = commit.writes.iter().filter(|(key, _)| key.section == Section::Entries);
             let names = written.map(|(key, _)| key.name.clone()).collect();
             let to = tag_of(commit.version + 1, &commit.header);
-            self.trail.insert((commit.partition, to), Arc::new(Step { from, names }));
+            self.own_commits.insert((commit.partition, to), Arc::new(OwnCommit { from, names }));
         }
     }
 

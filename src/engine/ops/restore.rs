@@ -33,9 +33,14 @@ pub(crate) async fn restore(
 ) -> Result<Written> {
     let conditions = Arc::new(conditions);
     ops.retry_on_conflict(|| async {
+        // First, or a folder that is purged meanwhile would be made anew for what it held.
+        let at = ops.resolver.locate(to).await?;
         let (entry, _) = versions::lookup(ops, path, id).await?;
-        // The folders above a part of a deleted folder come back with it.
-        let at = mkdir::locate(ops, to, to == path, &conditions).await?;
+        let at = match at {
+            Some(at) => at,
+            // The folders above a part of a deleted folder come back with it.
+            None => mkdir::locate(ops, to, to == path, &conditions).await?,
+        };
         bring_back(ops, &entry, &at, &conditions).await
     })
     .await

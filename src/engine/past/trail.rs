@@ -13,7 +13,7 @@ use crate::{
         tree::{dentries::name_keys, history},
     },
     env::Millis,
-    format::{History, PreviousName, VersionRef, decode},
+    format::{History, LivesOn, PreviousName, VersionRef, decode},
     store::Section,
 };
 
@@ -51,6 +51,13 @@ impl Trail {
         let history: History = row.and_then(|row| decode(&row).ok()).unwrap_or_default();
         let mut versions = history.versions;
         versions.retain(|version| was_left(&name, version));
+        // Stamps can tie, so what the entry left here after it came back is told by its place.
+        let is_departure = |it: &VersionRef| {
+            matches!(it.lives_on, Some(LivesOn::Moved(_))) && Some(it.retired) == name.left
+        };
+        if let Some(departure) = versions.iter().rposition(is_departure) {
+            versions.truncate(departure + 1);
+        }
         self.add(versions.iter().map(|version| &version.previous));
         Ok(Some((name, versions)))
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    FileSystem,
+    FileSystem, Path,
     api::{Audit, Event, EventQuery, Op},
     sim::history::{Call, Operation, Outcome},
 };
@@ -33,7 +33,13 @@ pub async fn settle(
     let mut uploads = BTreeMap::new();
     let (mut settled, mut happened) = (Vec::new(), Vec::new());
     for op in history {
-        let events = by_call.remove(&Some(op.id)).unwrap_or_default();
+        let mut events = by_call.remove(&Some(op.id)).unwrap_or_default();
+        let is_of_parent = |event: &mut Event| {
+            let is_above = |it: &Path| op.path.starts_with(it) && *it != op.path;
+            matches!((&op.call, event.op), (Call::Restore(_), Op::Create))
+                && event.path.as_ref().is_some_and(is_above)
+        };
+        let parents = events.extract_if(.., is_of_parent).count();
         let count = match (&op.call, &op.outcome) {
             (Call::Publish { upload, .. }, outcome) => {
                 let (is_done, all) = uploads.entry(*upload).or_insert((false, Vec::new()));
@@ -48,6 +54,7 @@ pub async fn settle(
             // A lock that steps back leaves the file that it made.
             (Call::Lock { .. }, Outcome::Unknown | Outcome::Refused(_)) => 0..=1,
             (_, Outcome::Refused(_)) => 0..=0,
+            (_, Outcome::Unknown) if events.is_empty() && parents > 0 => 0..=0,
             (_, Outcome::Unknown) if events.is_empty() => continue,
             (_, outcome) => {
                 happened.extend((*outcome == Outcome::Unknown).then_some(op.id));

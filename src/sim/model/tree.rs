@@ -34,7 +34,7 @@ pub struct Model {
 struct Dentry {
     inode: Option<Inode>,
     past: Vec<Version>,
-    /// A move or a change in place may have left a past here, which only a purge shows.
+    /// A move, a change in place or a version that was not kept may have left a past here, which only a purge shows.
     has_unseen_past: bool,
 }
 
@@ -187,6 +187,8 @@ impl Model {
                 is_left_behind: false,
             });
             past.iter_mut().rev().skip(limit).for_each(|surplus| surplus.certain = false);
+        } else {
+            self.dentry(key).has_unseen_past |= retention.enabled && !placeholder;
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod locks;
 mod reads;
+mod restores;
 mod transfers;
 mod writes;
 
@@ -20,9 +21,9 @@ pub enum Progress {
     Resolved(Resolved),
     /// A move has found the folders at both ends.
     BothResolved(Resolved, Resolved),
-    /// A copy has read its source.
+    /// A copy has read its source, or a restore has found its version in a deleted folder.
     Copying(PartialCopy),
-    /// A copy has found the folder that it goes to.
+    /// Either has found the folder that it goes to.
     Placing(PartialCopy, Resolved),
     /// Of this folder, with a bit set for each name that is accounted for.
     Listing(u64, u8),
@@ -56,6 +57,8 @@ pub fn steps(model: &Model, op: &Operation, progress: &Progress) -> Vec<Step> {
         (call, _) if call.only_reads() => stepper.read(progress),
         (Call::Rename { to, overwrite }, _) => stepper.rename(progress, to, *overwrite),
         (Call::Copy { to, overwrite }, _) => stepper.copy(progress, to, *overwrite),
+        (Call::Restore(_), Progress::Copying(copy)) => stepper.make_parents(copy),
+        (Call::Restore(_), Progress::Placing(copy, target)) => stepper.bring_back(copy, target),
         (Call::Lock { .. } | Call::Refresh(_) | Call::Unlock(_), _) => stepper.locking(progress),
         _ => stepper.write(progress),
     }

@@ -23,10 +23,13 @@ impl Stepper<'_> {
                     self.refuse(NotFound, inode.is_none());
                     self.require_tokens(from, &start, true);
                     self.require_tokens_below(from, source);
+                    // Its new folder may have been purged, and the file's past goes with that.
+                    let is_lost = self.model.location(to).is_none_or(|now| now.key != end.key);
                     self.arrive(to, target, &end, overwrite, |model| {
                         model.amend(start.key, None, retention);
                         for version in model.past_mut(start.key) {
                             version.is_left_behind |= !is_folder;
+                            version.certain &= !is_lost;
                         }
                         inode.unwrap_or_default()
                     });

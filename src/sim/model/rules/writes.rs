@@ -4,7 +4,7 @@ use bytes::Bytes;
 use uuid::Uuid;
 
 use super::*;
-use crate::sim::history::{Condition, Retention, View};
+use crate::sim::history::Condition;
 
 impl Stepper<'_> {
     pub(super) fn write(&mut self, progress: &Progress) {
@@ -123,27 +123,6 @@ impl Stepper<'_> {
                     model.doubt_versions_left_behind();
                 }
                 model.closed.extend(emptied);
-            });
-        }
-    }
-
-    fn restore(&mut self, location: &Location, old: Option<Inode>, view: &View) {
-        let (op, past) = (self.op, self.model.past(location.key));
-        let matching: Vec<_> =
-            (0..past.len()).filter(|&index| past[index].inode.shows_as(view)).collect();
-        // Versions whose ETags no client was told can look alike.
-        let certain = |&index: &usize| past[index].certain && past[index].inode.etag.is_some();
-        self.may_refuse(NotFound, !matching.iter().any(certain));
-        self.require_tokens(&op.path, location, old.is_none());
-        self.refuse(Conflict, self.is_folder(location) || old.is_some() && view.content.is_none());
-        for index in matching {
-            self.apply(location, |model| {
-                let version = model.past_mut(location.key).remove(index);
-                let locks = old.as_ref().map(|old| old.locks.clone()).unwrap_or_default();
-                let long = version.certain || op.retention.long;
-                let retention = Retention { enabled: true, long, versions: usize::MAX };
-                model.closed.remove(&version.inode.id);
-                model.supersede(location.key, Some(Inode { locks, ..version.inode }), retention);
             });
         }
     }

@@ -120,3 +120,38 @@ fn the_trash_costs_what_was_deleted_whatever_else_is_there() {
     let (few, many) = (calls(1), calls(100));
     assert!(many <= few + 2, "{few} calls, and {many} beside a hundred folders");
 }
+
+/// Stamps tie while a replica follows one whose clock is ahead.
+#[test]
+fn purging_an_earlier_name_spares_what_the_file_left_after_it_moved_back() {
+    in_world(async |world| {
+        let settings = Settings { keep: HOUR, ..no_history(MINUTE) };
+        put(&world.start_with(&settings, 5000).await.fs, "/a", "kept").await?;
+        let fs = world.start_with(&settings, 0).await;
+        rename(&fs, "/a", "/b").await?;
+        rename(&fs, "/b", "/a").await?;
+        delete(&fs, "/a").await?;
+        purge(&fs, "/b").await?;
+        assert_eq!(in_trash(&fs, &path("/a")).await?.len(), 1);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_restore_does_not_make_anew_a_folder_that_is_purged_meanwhile() {
+    at_each_step(1, async |world, step| {
+        let (fs, rival) = (start_keeping(world, None).await, start_keeping(world, None).await);
+        put_with_parents(&rival, "/a/file", "old").await?;
+        delete(&rival, "/a/file").await?;
+        let file = path("/a/file");
+        let version = in_trash(&rival, &file).await?.remove(0).id;
+        let restore = fs.restore(&file, &version, Conditions::default());
+        let Some((_, purged)) = race(&fs, (step, HICCUP), restore, purge(&rival, "/a")).await
+        else {
+            return Ok(false);
+        };
+        purged?;
+        assert_eq!(error_kind(rival.stat(&path("/a")).await), Some(ErrorKind::NotFound));
+        Ok(true)
+    });
+}
