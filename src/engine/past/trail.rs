@@ -55,8 +55,9 @@ impl Trail {
         let is_departure = |it: &VersionRef| {
             matches!(it.lives_on, Some(LivesOn::Moved(_))) && Some(it.retired) == name.left
         };
-        if let Some(departure) = versions.iter().rposition(is_departure) {
-            versions.truncate(departure + 1);
+        match versions.iter().rposition(is_departure) {
+            Some(departure) => versions.truncate(departure + 1),
+            None => versions.retain(|it| !(it.deleted && Some(it.retired) == name.left)),
         }
         self.add(versions.iter().map(|version| &version.previous));
         Ok(Some((name, versions)))

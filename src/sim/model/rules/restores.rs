@@ -27,6 +27,7 @@ impl Stepper<'_> {
                 let locks = old.as_ref().map(|old| old.locks.clone()).unwrap_or_default();
                 let long = version.certain || op.retention.long;
                 let retention = Retention { enabled: true, long, versions: usize::MAX };
+                model.amend(location.key, old.clone(), retention);
                 model.closed.remove(&version.inode.id);
                 model.supersede(location.key, Some(Inode { locks, ..version.inode }), retention);
             });

@@ -124,17 +124,19 @@ fn the_trash_costs_what_was_deleted_whatever_else_is_there() {
 /// Stamps tie while a replica follows one whose clock is ahead.
 #[test]
 fn purging_an_earlier_name_spares_what_the_file_left_after_it_moved_back() {
-    in_world(async |world| {
-        let settings = Settings { keep: HOUR, ..no_history(MINUTE) };
-        put(&world.start_with(&settings, 5000).await.fs, "/a", "kept").await?;
-        let fs = world.start_with(&settings, 0).await;
-        rename(&fs, "/a", "/b").await?;
-        rename(&fs, "/b", "/a").await?;
-        delete(&fs, "/a").await?;
-        purge(&fs, "/b").await?;
-        assert_eq!(in_trash(&fs, &path("/a")).await?.len(), 1);
-        Ok(())
-    });
+    for keep_versions in [Settings::THINNED, 0] {
+        in_world(async |world| {
+            let settings = Settings { keep: HOUR, keep_versions, ..no_history(MINUTE) };
+            put(&world.start_with(&settings, 5000).await.fs, "/a", "kept").await?;
+            let fs = world.start_with(&settings, 0).await;
+            rename(&fs, "/a", "/b").await?;
+            rename(&fs, "/b", "/a").await?;
+            delete(&fs, "/a").await?;
+            purge(&fs, "/b").await?;
+            assert_eq!(in_trash(&fs, &path("/a")).await?.len(), 1);
+            Ok(())
+        });
+    }
 }
 
 #[test]
