@@ -127,9 +127,9 @@ fn purging_an_earlier_name_spares_what_the_file_left_after_it_moved_back() {
     for keep_versions in [Settings::THINNED, 0] {
         in_world(async |world| {
             let settings = Settings { keep: HOUR, keep_versions, ..no_history(MINUTE) };
-            put(&world.start_with(&settings, 5000).await.fs, "/a", "kept").await?;
-            let fs = world.start_with(&settings, 0).await;
-            rename(&fs, "/a", "/b").await?;
+            let (ahead, fs) = (world.start_with(&settings, 5000).await, start(world, HOUR).await);
+            put(&ahead, "/a", "kept").await?;
+            rename(&ahead, "/a", "/b").await?;
             rename(&fs, "/b", "/a").await?;
             delete(&fs, "/a").await?;
             purge(&fs, "/b").await?;
