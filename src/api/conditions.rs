@@ -124,6 +124,7 @@ impl Conditions {
         self.if_match.is_some()
             || self.if_none_match.is_some()
             || self.if_unmodified_since.is_some()
+            || !self.lists.is_empty()
             || self.actor.adds_only
     }
 

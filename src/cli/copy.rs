@@ -32,7 +32,7 @@ pub(super) struct CopyArgs {
 }
 
 pub(super) async fn run(args: CopyArgs) -> Outcome {
-    let to = StoreConfig { url: args.to, cassandra: args.cassandra, caches: <_>::default() };
+    let to = StoreConfig { url: args.to, cassandra: args.cassandra };
     let from = args.source.config(args.from, &to);
     let side = |name| move |error: Error| format!("{name}: {error}");
     if !store::exists(&from).await.map_err(side("FROM"))? {

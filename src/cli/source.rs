@@ -39,7 +39,7 @@ impl SourceArgs {
         let shared = &target.cassandra;
         let is_elsewhere = hosts(&target.url).is_some_and(|theirs| Some(theirs) != hosts(&url));
         if self == Self::default() && !is_elsewhere {
-            return StoreConfig { url, cassandra: shared.clone(), caches: <_>::default() };
+            return StoreConfig { url, cassandra: shared.clone() };
         }
         let cassandra = CassandraConfig {
             replication: None,
@@ -57,7 +57,7 @@ impl SourceArgs {
             allow_unsafe: shared.allow_unsafe,
             wait: shared.wait,
         };
-        StoreConfig { url, cassandra, caches: <_>::default() }
+        StoreConfig { url, cassandra }
     }
 }
 

@@ -2,8 +2,6 @@
 
 use std::{collections::BTreeMap, path::PathBuf, str::FromStr, time::Duration};
 
-use crate::cache::CacheMemory;
-
 /// Which store to open, and how to reach it.
 #[derive(Clone, clap::Args)]
 #[non_exhaustive]
@@ -21,15 +19,12 @@ pub struct StoreConfig {
     /// Used only with a `cassandra://` URL.
     #[command(flatten)]
     pub cassandra: CassandraConfig,
-
-    #[arg(skip)]
-    pub(crate) caches: CacheMemory,
 }
 
 impl StoreConfig {
     /// The store at `url`, with default settings.
     pub fn new(url: impl Into<String>) -> Self {
-        Self { url: url.into(), cassandra: CassandraConfig::default(), caches: CacheMemory::USUAL }
+        Self { url: url.into(), cassandra: CassandraConfig::default() }
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) use self::{
     opening::{FORMAT_VERSION, OpenMode},
     retrying::{CommitOutcome, PATIENCE, RetryingStore, ScanPage},
 };
-use crate::Result;
+use crate::{Result, cache::CacheMemory};
 
 mod cassandra;
 mod config;
@@ -304,8 +304,16 @@ pub(crate) trait Store: Send + Sync + 'static {
 
 /// Opens the store that the URL names.
 pub(crate) async fn open(config: &StoreConfig, mode: OpenMode) -> Result<Arc<dyn Store>> {
+    open_with_caches(config, mode, CacheMemory::USUAL).await
+}
+
+pub(crate) async fn open_with_caches(
+    config: &StoreConfig,
+    mode: OpenMode,
+    caches: CacheMemory,
+) -> Result<Arc<dyn Store>> {
     match folder(config)? {
-        Some(folder) => embedded::open(folder, mode, config.caches).await,
+        Some(folder) => embedded::open(folder, mode, caches).await,
         None => Ok(Arc::new(cassandra::CassandraStore::open(config, mode).await?)),
     }
 }

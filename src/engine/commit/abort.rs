@@ -8,7 +8,7 @@ use crate::{
     store::Key,
 };
 
-/// All but `Failed` call for another attempt.
+/// All but `Failed` and `ClaimRevoked` call for another attempt.
 #[derive(Clone, Debug)]
 pub(crate) enum Abort {
     Failed(Error),
@@ -31,9 +31,10 @@ pub(crate) enum Abort {
         directory: Uuid,
         name: u64,
     },
-    /// Small content must go the way of any other: the directory has all the inline content that it
-    /// should, or a spare claim is no longer of use.
-    NoShortcut,
+    /// The directory has all the inline content that it should.
+    InlineFull,
+    /// What was done under the claim has been cleaned up.
+    ClaimRevoked,
     /// The change adds this much, which the quotas above have not admitted.
     Unadmitted(Usage),
     PartitionMissing,
@@ -51,6 +52,9 @@ impl From<Abort> for Error {
     fn from(abort: Abort) -> Self {
         match abort {
             Abort::Failed(error) => error,
+            Abort::ClaimRevoked => Self::unavailable(
+                "the write was silent for so long that it was cleaned up; send it again",
+            ),
             _ => Self::unavailable("other changes kept getting in the way; try again"),
         }
     }

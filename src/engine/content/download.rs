@@ -55,11 +55,7 @@ impl Contents {
             return Ok(data);
         }
         let _room = self.budget.for_store(len as u32).await;
-        let data = fetch(self.committer.store.clone(), extent, 0, len, 0..len).await?;
-        // A slice may keep a larger buffer of the store alive.
-        let data = Bytes::copy_from_slice(&data);
-        self.cached.insert(key, data.clone());
-        Ok(data)
+        Ok(self.remember(key, &fetch(self.committer.store.clone(), extent, 0, len, 0..len).await?))
     }
 }
 

@@ -45,26 +45,25 @@ impl Contents {
         claims::open(&self.committer, dir, Purpose::Extent { chunks: FIRST_RESERVATION }).await
     }
 
-    /// For a directory that was resolved just now. The claim may have been revoked already.
-    pub async fn claim_small_extent(&self, dir: &Arc<ResolvedDir>) -> Result<ClaimGuard, Abort> {
-        self.throttle.admit().await;
-        self.spare_claims.claim(dir).await
-    }
-
-    /// Writes the only chunk and the record at once, since `hashers` have seen all of it.
+    /// Writes the chunks and the record at once, since `hashed` has seen all of the content. The
+    /// directory was resolved just now. The claim may have been revoked before the work began.
     pub async fn write_small_extent(
         &self,
-        claim: ClaimGuard,
-        data: Bytes,
-        hashers: Hashers,
-    ) -> Result<(ClaimGuard, Content)> {
+        dir: &Arc<ResolvedDir>,
+        data: &Bytes,
+        hashed: &Hashers,
+    ) -> Result<(ClaimGuard, Content), Abort> {
+        self.throttle.admit().await;
+        let claim = self.spare_claims.claim(dir).await?;
         let (id, store) = (claim.claim_ref.id, &self.committer.store);
         let piece = Piece::extent(id, data.len() as u64, self.tuning.chunk_bytes);
-        let mut extent = Extent { claim, piece, hashers, recorded: None };
-        let chunk = Chunk { checksum: chunk_checksum(id, 0, &data), data };
+        let mut extent = Extent { claim, piece, hashers: hashed.clone(), recorded: None };
         let put = async {
-            store.put_chunk(id, 0, &chunk).await?;
-            store.finish_extent(id, 1).await
+            for (index, part) in (0..).zip(data.chunks(piece.chunk_bytes as usize)) {
+                let checksum = chunk_checksum(id, index, part);
+                store.put_chunk(id, index, &Chunk { checksum, data: data.slice_ref(part) }).await?;
+            }
+            store.finish_extent(id, piece.chunks()).await
         };
         let ((), content) = tokio::try_join!(put, self.write_record(&mut extent, None))?;
         Ok((extent.claim, content))

@@ -1,16 +1,26 @@
 //! Content that is small enough to lie in a row of its directory.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use bytes::Bytes;
 use uuid::Uuid;
 
 use super::{Contents, naming};
 use crate::{
     Error, Path, Result,
+    engine::tree::ResolvedDir,
     format::{Inline, Layout},
-    store::ReadLevel,
+    store::{ReadLevel, Tuning},
 };
 
 impl Contents {
+    /// By what the directory held when it was last written to. Only a commit can tell for sure.
+    pub fn may_fit_inline(&self, dir: &ResolvedDir, data: &[u8]) -> bool {
+        let held = dir.inline_bytes.load(Relaxed) + data.len() as u64;
+        let Tuning { inline_bytes, inline_bytes_per_directory, .. } = self.tuning;
+        data.is_empty() || data.len() <= inline_bytes && held <= inline_bytes_per_directory
+    }
+
     /// The layout of a whole file that has just these bytes.
     pub fn inline_layout(&self, data: &[u8]) -> Layout {
         match data {
@@ -41,10 +51,7 @@ impl Contents {
         for level in [ReadLevel::Quorum, ReadLevel::Serial] {
             let row = self.committer.store.row(directory, inline.key(), level).await;
             if let Some(data) = row.map_err(|error| naming(path, error))? {
-                // A copy, since the row may be a slice that keeps a whole reply of the store alive.
-                let data = Bytes::copy_from_slice(check_inline(inline, &data, path)?);
-                self.cached.insert(inline.id, data.clone());
-                return Ok(Some(data));
+                return Ok(Some(self.remember(inline.id, check_inline(inline, &data, path)?)));
             }
         }
         Ok(None)

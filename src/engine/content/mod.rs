@@ -56,10 +56,12 @@ pub(crate) struct Contents {
 
 impl Contents {
     pub fn new(committer: Arc<Committer>, settings: &Settings) -> Self {
+        let tuning = committer.store.tuning();
+        let small_chunks = (small_bytes(tuning) as u32).div_ceil(tuning.chunk_bytes);
         Self {
-            tuning: committer.store.tuning(),
+            tuning,
             throttle: Arc::default(),
-            spare_claims: SpareClaims::new(committer.clone()),
+            spare_claims: SpareClaims::new(committer.clone(), small_chunks),
             committer,
             budget: ChunkBudget::new(settings.transfer_memory),
             cached: settings.caches().cache(4096, CACHE_BYTES, |_, data| data.len() + 128),
@@ -67,9 +69,17 @@ impl Contents {
         }
     }
 
-    /// Content up to this length is held whole in memory. Unless it is inline, it has one chunk.
+    /// Content up to this length is held whole in memory.
     pub fn small_bytes(&self) -> usize {
-        self.tuning.inline_bytes.max(self.tuning.chunk_bytes.min(MAX_SMALL_EXTENT_BYTES) as usize)
+        small_bytes(self.tuning)
+    }
+
+    /// Returns what the cache now has.
+    fn remember(&self, id: Uuid, data: &[u8]) -> Bytes {
+        // A copy, since a slice may keep a whole reply of the store alive.
+        let data = Bytes::copy_from_slice(data);
+        self.cached.insert(id, data.clone());
+        data
     }
 
     /// For a file that has `before` bytes already.
@@ -105,6 +115,10 @@ impl Contents {
         stream::iter(added).map(Ok).try_for_each_concurrent(16, acquire).await?;
         Ok(Some(claim))
     }
+}
+
+fn small_bytes(tuning: Tuning) -> usize {
+    tuning.inline_bytes.max(tuning.chunk_bytes.min(MAX_SMALL_EXTENT_BYTES) as usize)
 }
 
 /// A reply is charged for its own length, so a part must not keep the whole alive.

@@ -19,7 +19,6 @@ use crate::{
     format::Purpose,
 };
 
-const PURPOSE: Purpose = Purpose::Extent { chunks: 1 };
 /// Uploads count as a run while each comes this soon after the last, and a spare waits no longer.
 const PATIENCE: Duration = Duration::from_millis(250);
 const MIN_RUN: usize = 4;
@@ -28,6 +27,7 @@ const DIRECTORIES: usize = 256;
 
 pub(super) struct SpareClaims {
     committer: Arc<Committer>,
+    purpose: Purpose,
     stocks: Cache<Uuid, Arc<Mutex<Stock>>>,
 }
 
@@ -41,18 +41,16 @@ struct Stock {
 }
 
 impl SpareClaims {
-    pub fn new(committer: Arc<Committer>) -> Self {
-        Self { committer, stocks: Cache::new(DIRECTORIES) }
+    /// For extents of so many chunks at most.
+    pub fn new(committer: Arc<Committer>, chunks: u32) -> Self {
+        Self { committer, purpose: Purpose::Extent { chunks }, stocks: Cache::new(DIRECTORIES) }
     }
 
-    /// A claim for an extent of one chunk, in a directory that was resolved just now.
+    /// For a directory that was resolved just now. The claim may have been revoked already.
     pub async fn claim(&self, dir: &Arc<ResolvedDir>) -> Result<ClaimGuard, Abort> {
         match self.take(dir) {
-            Some(mut spare) => {
-                spare.is_spare = true;
-                Ok(spare)
-            }
-            None => claims::open(&self.committer, dir, PURPOSE).await,
+            Some(spare) => Ok(spare),
+            None => claims::open(&self.committer, dir, self.purpose.clone()).await,
         }
     }
 
@@ -66,8 +64,9 @@ impl SpareClaims {
         let wanted = stock.run.min(MAX_OPENED_AT_ONCE);
         if wanted >= MIN_RUN && stock.spares.len() <= wanted / 2 && !stock.is_refilling {
             stock.is_refilling = true;
-            let committer = self.committer.clone();
-            self.committer.in_background(refill(committer, dir.clone(), shared.clone(), wanted));
+            let (committer, purpose) = (self.committer.clone(), self.purpose.clone());
+            let refill = refill(committer, dir.clone(), purpose, shared.clone(), wanted);
+            self.committer.in_background(refill);
         }
         stock.spares.pop_front().map(|(claim, _)| claim)
     }
@@ -76,10 +75,11 @@ impl SpareClaims {
 async fn refill(
     committer: Arc<Committer>,
     dir: Arc<ResolvedDir>,
+    purpose: Purpose,
     stock: Arc<Mutex<Stock>>,
     count: usize,
 ) -> Result<()> {
-    let opened = claims::open_several(&committer, &dir, PURPOSE, count).await;
+    let opened = claims::open_several(&committer, &dir, purpose, count).await;
     let now = Instant::now();
     {
         let mut stock = stock.lock();

@@ -56,9 +56,8 @@ impl FileSystem {
         settings: Settings,
     ) -> Result<Self> {
         settings.check()?;
-        let mut store = store.clone();
-        store.caches = settings.caches();
-        Self::on_store(store::open(&store, mode).await?, settings).await
+        Self::on_store(store::open_with_caches(store, mode, settings.caches()).await?, settings)
+            .await
     }
 
     pub(crate) async fn on_store(store: Arc<dyn Store>, settings: Settings) -> Result<Self> {

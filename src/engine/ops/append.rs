@@ -162,7 +162,7 @@ async fn try_append(
             let hashers = Hashers::default().over(&whole)?;
             let content = hashers.content(whole.len() as u64, contents.inline_layout(&whole));
             match publish(ops, base, content, whole, None, appender).await {
-                Err(Abort::NoShortcut) => {}
+                Err(Abort::InlineFull) => {}
                 outcome => return outcome.map(Some),
             }
         }

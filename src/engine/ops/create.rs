@@ -14,7 +14,7 @@ use crate::{
     engine::{
         commit::{Abort, Draft},
         content::{Extent, Hashers, Incoming},
-        tree::{ResolvedDir, edit, errors::parent_missing, resources},
+        tree::{Location, ResolvedDir, edit, errors::parent_missing, resources},
         txn::claims::{self, ClaimGuard},
     },
     env::Safeguard,
@@ -62,63 +62,44 @@ pub(super) async fn write(
     if expected.size.is_none_or(|size| size > unchecked as u64) || expected.expect_continue {
         Box::pin(ops.retry_on_conflict(|| precheck(ops, &file))).await?;
     }
-    let parent = path.parent().unwrap_or_default();
-    if !ops.resolver.seems_unlimited(&parent) {
+    if !ops.resolver.seems_unlimited(&path.parent().unwrap_or_default()) {
         body = Box::pin(Room::for_body(ops, path, 0, expected.size, body)).await?;
     }
     let mut incoming = Incoming::new(body, expected.size, limit)?;
-    if let Some(data) = incoming.whole_within(ops.contents.small_bytes()).await? {
-        let (hashed, tuning) = (hashers.clone().over(&data)?, ops.contents.tuning);
-        let held = ops.resolver.known_inline_bytes(&parent) + data.len() as u64;
-        if data.is_empty()
-            || data.len() <= tuning.inline_bytes && held <= tuning.inline_bytes_per_directory
-        {
-            let content = hashed.content(data.len() as u64, ops.contents.inline_layout(&data));
-            if let Some(written) = try_publish(ops, &file, &content, &data, None).await? {
-                return Ok(written);
-            }
+    match incoming.whole_within(ops.contents.small_bytes()).await? {
+        Some(data) => {
+            let hashed = hashers.over(&data)?;
+            file.retry(ops, || create_small(ops, &file, &data, &hashed)).await
         }
-        if data.len() <= tuning.chunk_bytes as usize
-            && let Some(written) = Box::pin(try_small_extent(ops, &file, &data, hashed)).await?
-        {
-            return Ok(written);
-        }
-        incoming = Incoming::of(data);
+        None => Box::pin(create_from_extent(ops, &file, incoming, hashers)).await,
     }
-    Box::pin(create_from_extent(ops, &file, incoming, hashers)).await
 }
 
-/// `None` if the content must go the way of any other.
-async fn try_publish(
-    ops: &Ops,
-    file: &Arc<NewFile>,
-    content: &Content,
-    inline: &Bytes,
-    claim: Option<&ClaimGuard>,
-) -> Result<Option<Written>> {
-    file.retry(ops, || async {
-        match publish(ops, file, content, inline, claim).await {
-            Err(Abort::NoShortcut) => Ok(None),
-            outcome => outcome.map(Some),
-        }
-    })
-    .await
-}
-
-async fn try_small_extent(
+/// For a body that is in memory, and so can be stored anew in each attempt.
+async fn create_small(
     ops: &Ops,
     file: &Arc<NewFile>,
     data: &Bytes,
-    hashed: Hashers,
-) -> Result<Option<Written>> {
-    let claimed = ops.retry_on_conflict(|| async {
-        let Some(at) = ops.resolver.locate(&file.path).await? else { return Ok(None) };
-        ops.contents.claim_small_extent(&at.dir).await.map(Some)
-    });
-    let Some(claim) = claimed.await? else { return Ok(None) };
-    let (claim, content) = ops.contents.write_small_extent(claim, data.clone(), hashed).await?;
-    let written = try_publish(ops, file, &content, &Bytes::new(), Some(&claim)).await?;
-    Ok(written.inspect(|_| claim.disarm()))
+    hashed: &Hashers,
+) -> Result<Written, Abort> {
+    let at = mkdir::locate(ops, &file.path, file.parents, &file.conditions).await?;
+    if ops.contents.may_fit_inline(&at.dir, data) {
+        let content = hashed.content(data.len() as u64, ops.contents.inline_layout(data));
+        match publish(ops, file, &at, &content, data, None).await {
+            Err(Abort::InlineFull) => {}
+            outcome => return outcome,
+        }
+    }
+    let from_extent = async {
+        let (claim, content) = ops.contents.write_small_extent(&at.dir, data, hashed).await?;
+        match publish(ops, file, &at, &content, &Bytes::new(), Some(&claim)).await {
+            Err(Abort::ClaimRevoked) if Safeguard::SpareFallback.is_on(&*ops.committer.env) => {
+                Err(Abort::Outdated)
+            }
+            outcome => outcome.inspect(|_| claim.disarm()),
+        }
+    };
+    Box::pin(from_extent).await
 }
 
 async fn create_from_extent(
@@ -145,9 +126,12 @@ async fn create_from_extent(
         Some(staging) => Box::pin(move_claim(ops, file, &staging, extent, content)).await?,
         None => (content, extent.claim),
     };
-    let written = file.retry(ops, || publish(ops, file, &content, &no_data, Some(&claim))).await?;
-    claim.disarm();
-    Ok(written)
+    let written = file.retry(ops, || async {
+        // The path is resolved anew: the body may have taken hours.
+        let at = mkdir::locate(ops, &file.path, file.parents, &file.conditions).await?;
+        publish(ops, file, &at, &content, &no_data, Some(&claim)).await
+    });
+    written.await.inspect(|_| claim.disarm())
 }
 
 /// Makes the file's folder, and gives content that was claimed in `staging` a claim there. As in a
@@ -183,31 +167,21 @@ async fn move_claim(
 pub(super) async fn publish(
     ops: &Ops,
     file: &Arc<NewFile>,
+    at: &Location,
     content: &Content,
     inline: &Bytes,
     claim: Option<&ClaimGuard>,
 ) -> Result<Written, Abort> {
-    // The path is resolved anew: the body may have taken hours.
-    let at = mkdir::locate(ops, &file.path, file.parents, &file.conditions).await?;
     let checks = ops.preconditions(&file.conditions, &file.path).await?;
-    let spare = claim.filter(|claim| claim.is_spare).map(|claim| claim.claim_ref);
-    if spare.is_some_and(|spare| spare.partition != at.dir.id) {
-        return Err(Abort::NoShortcut);
-    }
     let claim_ref = claim.map(|claim| claim.claim_in(at.dir.id)).transpose()?;
-    let meter = ops.meter(&at);
+    let meter = ops.meter(at);
     meter.expect(Usage::of_file(content.size)).await?;
     let (file, content, inline) = (file.clone(), content.clone(), inline.clone());
     let (retention, inline_limit) =
-        (ops.retention_at(&at, &file.conditions), ops.contents.tuning.inline_bytes_per_directory);
+        (ops.retention_at(at, &file.conditions), ops.contents.tuning.inline_bytes_per_directory);
     let claim_row = claim_ref.as_ref().map(ClaimRef::key);
     let placed = meter.edit(claim_row, move |draft, at| {
         let placed = file.put(draft, at, &checks, &content, &inline, &retention)?;
-        if let Some(spare) = spare.filter(|_| Safeguard::SpareFallback.is_on(draft.env))
-            && !claims::is_open(draft, spare)?
-        {
-            return Err(Abort::NoShortcut);
-        }
         claims::redeem(draft, claim_ref)?;
         resources::require_inline_room(draft, &inline, inline_limit)?;
         Ok(placed)

@@ -74,7 +74,7 @@ impl Page {
 }
 
 /// A page of a listing of all of a directory.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct CachedPage {
     pub page: Arc<Page>,
     cursor: PageCursor,
@@ -159,15 +159,14 @@ impl Lister {
             let head = self.resolver.reader.store.read(directory, &[], ReadLevel::Serial).await?;
             cursor.state_tag = head.as_ref().map(state_tag);
         }
-        let (outdated, patched) = match cached {
+        let old = match cached {
             Some(hit) if hit.cursor == cursor && cursor.state_tag.is_some() => return Ok(hit),
-            Some(old) => (old.page.clone(), self.patch(directory, old, &cursor).await?),
-            None => (Arc::default(), None),
+            old => old.unwrap_or_default(),
         };
-        let page = match patched {
+        let page = match self.patch(directory, &old, &cursor).await? {
             Some(page) => page,
             None => self
-                .read(&outdated, directory, cursor.after.clone(), PAGE, PAGE_BYTES)
+                .read(&old.page, directory, cursor.after.clone(), PAGE, PAGE_BYTES)
                 .await?
                 .into(),
         };
@@ -185,7 +184,7 @@ impl Lister {
     async fn patch(
         &self,
         directory: Uuid,
-        CachedPage { page, cursor: old }: CachedPage,
+        CachedPage { page, cursor: old }: &CachedPage,
         new: &PageCursor,
     ) -> Result<Option<Arc<Page>>> {
         let reader = &self.resolver.reader;
@@ -200,7 +199,7 @@ impl Lister {
         };
         let names: Vec<_> = names.into_iter().filter(is_inside).collect();
         if names.is_empty() || !Safeguard::Patching.is_on(&*self.resolver.env) {
-            return Ok(Some(page));
+            return Ok(Some(page.clone()));
         }
         let written = read_named(&reader.store, directory, &names, PAGE_BYTES / 4).await?;
         let row =
@@ -212,7 +211,7 @@ impl Lister {
             return Ok(None);
         }
         let rows = ScanPage { rows: Vec::from_iter(rows), more_after: page.more_after.clone() };
-        Ok(Some(self.decode(&page, directory, rows, PAGE_BYTES).await?.into()))
+        Ok(Some(self.decode(page, directory, rows, PAGE_BYTES).await?.into()))
     }
 
     async fn read(

@@ -37,7 +37,7 @@ pub(crate) struct ResolvedDir {
     /// That of its partition, when a name was last looked up there.
     pub(super) state_tag: AtomicU64,
     /// As this process last saw it in a commit.
-    pub(super) inline_bytes: AtomicU64,
+    pub inline_bytes: AtomicU64,
 }
 
 impl ResolvedDir {

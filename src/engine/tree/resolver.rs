@@ -88,11 +88,6 @@ impl Resolver {
         self.directories.peek(path).is_some_and(|dir| dir.rules.quotas.is_empty())
     }
 
-    /// What the directory at `path` held inline when it was last written to. It asks no store.
-    pub fn known_inline_bytes(&self, path: &Path) -> u64 {
-        self.directories.peek(path).map_or(0, |dir| dir.inline_bytes.load(Ordering::Relaxed))
-    }
-
     /// The directory at `path`, or else the deepest on the way to it.
     pub async fn nearest_directory(&self, path: &Path) -> Result<Arc<ResolvedDir>> {
         match self.directory(path).await? {

@@ -20,7 +20,7 @@ pub(crate) fn put_inline_of(draft: &mut Draft, inode: &Inode, data: &Bytes) {
 /// For a change that has stored `data` inline. One that stored nothing always passes.
 pub(crate) fn require_inline_room(draft: &Draft, data: &[u8], limit: u64) -> Result<(), Abort> {
     let fits = data.is_empty() || draft.header.directory.inline_bytes <= limit;
-    if fits { Ok(()) } else { Err(Abort::NoShortcut) }
+    if fits { Ok(()) } else { Err(Abort::InlineFull) }
 }
 
 pub(crate) fn drop_inline_of(draft: &mut Draft, inode: &Inode) {

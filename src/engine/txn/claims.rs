@@ -31,8 +31,6 @@ pub(crate) const MIN_SILENCE: Duration = Duration::from_secs(60);
 pub(crate) struct ClaimGuard {
     committer: Arc<Committer>,
     pub claim_ref: ClaimRef,
-    /// It was opened before its work began, which has to survive its revocation.
-    pub is_spare: bool,
     purpose: Purpose,
     renewed: Instant,
     disarmed: bool,
@@ -63,7 +61,7 @@ impl ClaimGuard {
                 put_open(draft, claim_ref, &purpose);
                 Ok(())
             });
-        unless_missing(renewal.await)?.ok_or_else(given_up)?;
+        unless_missing(renewal.await)?.ok_or(Abort::ClaimRevoked)?;
         self.renewed = Instant::now();
         Ok(())
     }
@@ -114,7 +112,6 @@ pub(crate) async fn open_several(
     let guard = |_| ClaimGuard {
         committer: committer.clone(),
         claim_ref: ClaimRef { partition: dir.id, id: committer.env.id() },
-        is_spare: false,
         purpose: purpose.clone(),
         renewed: Instant::now(),
         disarmed: false,
@@ -146,17 +143,9 @@ fn put_open(draft: &mut Draft, claim_ref: ClaimRef, purpose: &Purpose) {
     draft.put(claim_ref.key(), &claim);
 }
 
-pub(crate) fn is_open(draft: &Draft, claim_ref: ClaimRef) -> Result<bool, Abort> {
-    let open = draft.get::<Claim>(&claim_ref.key())?.is_some_and(|it| it.state == ClaimState::Open);
-    Ok(open || !Safeguard::Fence.is_on(draft.env))
-}
-
 fn require_open(draft: &Draft, claim_ref: ClaimRef) -> Result<(), Abort> {
-    if is_open(draft, claim_ref)? { Ok(()) } else { Err(given_up().into()) }
-}
-
-fn given_up() -> Error {
-    Error::unavailable("the write was silent for so long that it was cleaned up; send it again")
+    let open = draft.get::<Claim>(&claim_ref.key())?.is_some_and(|it| it.state == ClaimState::Open);
+    if open || !Safeguard::Fence.is_on(draft.env) { Ok(()) } else { Err(Abort::ClaimRevoked) }
 }
 
 /// Revokes a claim that is open and was last renewed by `silent_since`, and returns it as it then is.

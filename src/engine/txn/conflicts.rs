@@ -46,7 +46,7 @@ impl<'a> Conflicts<'a> {
         }
         match abort {
             Abort::Failed(error) if spent < PATIENCE && committer.store.is_making_room(&error) => {}
-            Abort::Failed(error) => return Err(error),
+            Abort::Failed(_) | Abort::ClaimRevoked => return Err(abort.into()),
             Abort::BlockedByIntent { directory, name, claim_ref } => {
                 self.clear_intent(directory, &name, claim_ref).await?
             }
@@ -63,7 +63,7 @@ impl<'a> Conflicts<'a> {
             }
             Abort::Outdated
             | Abort::PartitionMissing
-            | Abort::NoShortcut
+            | Abort::InlineFull
             | Abort::Unadmitted(_)
             | Abort::RowUnread(_) => {}
         }

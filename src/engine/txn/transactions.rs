@@ -80,7 +80,7 @@ impl Transactions {
                 }
                 Ok(value)
             }
-            Err(failure @ Abort::Failed(_)) => Err(failure),
+            Err(failure @ (Abort::Failed(_) | Abort::ClaimRevoked)) => Err(failure),
             Err(conflict) => {
                 // Step back before waiting for anyone, or two transactions could wait for each other.
                 claims::conclude(&self.committer, claim_ref, Millis::MAX).await?;

@@ -53,7 +53,7 @@ pub(super) struct AckMarker {
 }
 
 impl DataDir {
-    pub(super) fn open(path: PathBuf, mode: OpenMode) -> Result<Self> {
+    pub(super) fn open(path: PathBuf, mode: OpenMode, caches: CacheMemory) -> Result<Self> {
         let shown = path.display().to_string();
         if !mode.makes() && !exists(&path)? {
             return Err(opening::missing(shown));
@@ -87,14 +87,7 @@ impl DataDir {
         }
         let disk = rustix::fs::fstatvfs(&lock).map_err(errors::disk)?;
         let reserve_bytes = MAX_RESERVE_BYTES.min(disk.f_blocks.saturating_mul(disk.f_frsize) / 4);
-        let dir = Self {
-            path,
-            reserve_bytes,
-            mode,
-            caches: CacheMemory::USUAL,
-            opened_seconds: now_seconds(),
-            lock,
-        };
+        let dir = Self { path, reserve_bytes, mode, caches, opened_seconds: now_seconds(), lock };
         if !dir.is_read_only() {
             if let Err(error) = permissions::restrict_top(&dir.path) {
                 tracing::warn!(%error, "other users may be able to read the store; make it ours");

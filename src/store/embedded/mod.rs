@@ -94,9 +94,7 @@ impl Drop for JoinOnDrop {
 
 impl Embedded {
     fn open(path: PathBuf, mode: OpenMode, caches: CacheMemory) -> Result<Self> {
-        let mut dir = DataDir::open(path, mode)?;
-        dir.caches = caches;
-        let db = CachedDatabase::open(dir)?;
+        let db = CachedDatabase::open(DataDir::open(path, mode, caches)?)?;
         let extents = Extents::open(&db.dir);
         let inner = Arc::new(Inner { extents, db });
         let (requests, queue) = mpsc::channel(256);

@@ -289,8 +289,10 @@ async fn entries(folder: &Path, mode: OpenMode, partition: Uuid) -> String {
 async fn no_flipped_bit_in_the_journal_passes_for_a_torn_end_or_hides_another_batch() {
     let (folder, _) = killed_after(&[(&b"x"[..], true); 3]).await;
     let (files, bounds) = ([folder.path().join(JOURNAL)], batch_bounds(folder.path()));
-    let ack_marker =
-        DataDir::open(folder.path().into(), OpenMode::Inspect).unwrap().ack_marker().unwrap();
+    let ack_marker = DataDir::open(folder.path().into(), OpenMode::Inspect, <_>::default())
+        .unwrap()
+        .ack_marker()
+        .unwrap();
     for at in 0..bounds[4] {
         let hit = bounds.iter().rposition(|&start| start <= at).unwrap();
         let is_in_frame = at < bounds[hit] + 13 || at >= bounds[hit + 1] - 13;

@@ -43,9 +43,8 @@ pub(crate) async fn copy(
         let claim = ops.contents.add_references(&at.dir, &mut copy).await?;
         let [Inode { content, .. }] = copy;
         let (content, claim) = content.zip(claim).ok_or(Abort::Outdated)?;
-        let written = create::publish(ops, &file, &content, &Bytes::new(), Some(&claim)).await?;
-        claim.disarm();
-        Ok(written)
+        let written = create::publish(ops, &file, &at, &content, &Bytes::new(), Some(&claim)).await;
+        written.inspect(|_| claim.disarm())
     })
     .await
 }

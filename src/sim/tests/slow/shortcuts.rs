@@ -28,21 +28,17 @@ async fn list_between_writes(
         // Half of them strike the names on either side of a page's end.
         let near = if rng.bool() { rng.usize(..4300) } else { 1998 + rng.usize(..3) };
         let (name, other) = (format!("/{near:05}"), format!("/{:05}x", rng.usize(..4300)));
-        let write = async {
-            match sizes.remove(&name).map(|size| (size, round % 3)) {
-                Some((_, 0)) => delete(&writer, &name).await?,
-                Some((size, 1)) => {
-                    rename(&writer, &name, &other).await?;
-                    sizes.insert(other, size);
-                }
-                _ => {
-                    put(&writer, &name, vec![7; round]).await?;
-                    sizes.insert(name, round as u64);
-                }
+        match sizes.remove(&name).map(|size| (size, round % 3)) {
+            Some((_, 0)) => delete(&writer, &name).await?,
+            Some((size, 1)) => {
+                rename(&writer, &name, &other).await?;
+                sizes.insert(other, size);
             }
-            Result::<_>::Ok(())
-        };
-        write.await?;
+            _ => {
+                put(&writer, &name, vec![7; round]).await?;
+                sizes.insert(name, round as u64);
+            }
+        }
         sleep(SECOND).await;
         lister.connection.take_calls();
         let entries = list(&lister, &root).await?;
@@ -94,10 +90,10 @@ fn a_listing_has_every_write_before_it_while_a_page_outgrows_its_bound() {
     });
 }
 
-/// Fills the root's allowance of inline content, and goes on until spare claims are there.
-async fn start_a_run(fs: &Replica) -> Result<()> {
+/// Fills a folder's allowance of inline content, and goes on until spare claims are there.
+async fn start_a_run(fs: &Replica, folder: &str) -> Result<()> {
     for number in 0..20 {
-        put(fs, &format!("/{number}"), "abc").await?;
+        put(fs, &format!("{folder}{number}"), "abc").await?;
     }
     sleep(SECOND / 100).await;
     Ok(())
@@ -112,7 +108,7 @@ async fn claims(fs: &Replica) -> Result<u64> {
 fn a_run_of_small_extents_takes_one_commit_each_and_leaves_no_claim() {
     in_world(async |world| {
         let fs = world.start(MINUTE).await;
-        start_a_run(&fs).await?;
+        start_a_run(&fs, "/").await?;
         assert!(claims(&fs).await? > 0);
         sleep(SECOND).await;
         assert_eq!(claims(&fs).await?, 0);
@@ -133,7 +129,7 @@ fn an_upload_survives_the_revocation_of_its_spare_claim() {
     let run = |dropped| {
         in_world(async |world| {
             let fs = start_keeping(world, dropped).await;
-            start_a_run(&fs).await?;
+            start_a_run(&fs, "/").await?;
             assert!(claims(&fs).await? > 0);
             world.start(Duration::ZERO).await.collect_garbage().await?;
             Ok(put(&fs, "/late", "xyz").await.and(get(&fs, "/late").await).ok())
@@ -148,10 +144,7 @@ fn an_upload_with_a_spare_claim_survives_the_replacement_of_its_folder() {
     at_each_step(1, async |world, step| {
         let (fs, rival) = (world.start(MINUTE).await, world.start(MINUTE).await);
         mkdirs(&fs, "/a").await?;
-        for number in 0..20 {
-            put(&fs, &format!("/a/{number}"), "abc").await?;
-        }
-        sleep(SECOND / 100).await;
+        start_a_run(&fs, "/a/").await?;
         fs.inject(step, HICCUP);
         let replace = async {
             fs.connection.injected.cancelled().await;
@@ -167,7 +160,7 @@ fn an_upload_with_a_spare_claim_survives_the_replacement_of_its_folder() {
 fn a_range_of_a_small_file_keeps_no_more_than_itself() {
     in_world(async |world| {
         let fs = world.start(MINUTE).await;
-        start_a_run(&fs).await?;
+        start_a_run(&fs, "/").await?;
         for name in ["/0", "/19"] {
             let file = fs.open(&path(name), <_>::default()).await?;
             let whole = file.read_all().try_next().await?.unwrap();
@@ -184,7 +177,7 @@ fn a_fault_in_a_run_of_small_extents_loses_and_leaks_nothing() {
     for fault in [Crash, PowerCut, STALL, OUTAGE] {
         let runs = at_each_step(3, async |world, step| {
             let fs = world.start(MINUTE).await;
-            start_a_run(&fs).await?;
+            start_a_run(&fs, "/").await?;
             fs.inject(step, fault);
             let upload = async {
                 let mut acknowledged = Vec::new();
@@ -218,7 +211,7 @@ fn the_cache_of_small_extents_never_serves_what_another_replica_has_replaced() {
         in_world(async |world| {
             let (fs, other) =
                 (start_keeping(world, dropped).await, start_keeping(world, None).await);
-            start_a_run(&other).await?;
+            start_a_run(&other, "/").await?;
             put(&other, "/a", "old").await?;
             get(&fs, "/a").await?;
             get(&fs, "/a").await?;
