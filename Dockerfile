@@ -1,4 +1,4 @@
-# Any image with Rust 1.95 or later, a C compiler, a static glibc 2.34 or later, and ca-certificates.
+# Any image with Rust 1.95 or later, a C compiler, make, a static glibc 2.34 or later, and ca-certificates.
 ARG BUILD_IMAGE=rust:1.95-bookworm
 ARG RUNTIME_IMAGE=scratch
 

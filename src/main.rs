@@ -1,16 +1,18 @@
 //! The `cassdav` command.
 
-use libmimalloc_sys::{mi_option_arena_purge_mult, mi_option_purge_delay, mi_option_set_default};
+use std::ffi::c_char;
+
+use tikv_jemallocator::Jemalloc;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Jemalloc = Jemalloc;
+
+/// Each arena keeps free memory of its own, and huge pages nearly double the peak.
+// SAFETY: jemalloc declares this symbol for programs to define, as a pointer to a C string.
+#[unsafe(export_name = "_rjem_malloc_conf")]
+static ALLOCATOR_OPTIONS: &c_char =
+    unsafe { &*c"narenas:2,dirty_decay_ms:1000,thp:never".as_ptr() };
 
 fn main() -> std::process::ExitCode {
-    // Freed memory otherwise goes back only after seconds, which adds a third to the peak.
-    // SAFETY: no other thread runs yet.
-    unsafe {
-        mi_option_set_default(mi_option_purge_delay, 2);
-        mi_option_set_default(mi_option_arena_purge_mult, 1);
-    }
     cassdav::main()
 }

@@ -25,6 +25,7 @@ pub(crate) use self::{
         RequestBudget, admit, ensure, grow_to, in_current_request, lock_per_caller, reserve,
         reserve_urgently, try_reserve,
     },
+    rss::purge_allocator,
 };
 
 /// What a listing needs to go on at all: a lean page, and the pieces of its reply.

@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     os::unix::fs::FileExt,
+    ptr::null_mut,
     sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
 };
 
@@ -46,8 +47,7 @@ impl RssMonitor {
         if bytes < self.least.fetch_min(bytes, Relaxed) + PURGE_STEP_BYTES {
             return Some(bytes);
         }
-        // SAFETY: it touches only memory that is free.
-        unsafe { libmimalloc_sys::mi_arenas_purge() }
+        purge_allocator();
         self.bytes().inspect(|&bytes| self.least.store(bytes, Relaxed))
     }
 
@@ -58,4 +58,12 @@ impl RssMonitor {
         let kib = text.split_once("VmRSS:")?.1.split_whitespace().next()?;
         Some(kib.parse::<usize>().ok()? << 10)
     }
+}
+
+/// Gives the allocator's free pages back to the system.
+pub(crate) fn purge_allocator() {
+    // 4096 stands for all arenas.
+    let command = c"arena.4096.purge".as_ptr();
+    // SAFETY: the command takes no argument, and touches only memory that is free.
+    unsafe { tikv_jemalloc_sys::mallctl(command, null_mut(), null_mut(), null_mut(), 0) };
 }

@@ -123,8 +123,7 @@ impl Job {
 /// The allocator would keep what the decoder has freed, though its reservation ends here.
 impl Drop for Job {
     fn drop(&mut self) {
-        // SAFETY: any thread may call this at any time.
-        unsafe { libmimalloc_sys::mi_collect(true) }
+        memory::purge_allocator();
     }
 }
 
