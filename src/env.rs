@@ -92,6 +92,7 @@ impl Env for System {
     }
 
     fn id(&self) -> Uuid {
-        Uuid::new_v4()
+        // As unpredictable as `Uuid::new_v4`, which makes a system call for each.
+        uuid::Builder::from_random_bytes(rand::random()).into_uuid()
     }
 }
