@@ -53,7 +53,6 @@ impl Contents {
         data: &Bytes,
         hashed: &Hashers,
     ) -> Result<(ClaimGuard, Content), Abort> {
-        self.throttle.admit().await;
         let claim = self.spare_claims.claim(dir).await?;
         let (id, store) = (claim.claim_ref.id, &self.committer.store);
         let piece = Piece::extent(id, data.len() as u64, self.tuning.chunk_bytes);

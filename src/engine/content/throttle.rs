@@ -53,15 +53,18 @@ impl UploadThrottle {
         self.on_until.lock().is_some_and(|end| end > Instant::now())
     }
 
-    pub(super) async fn admit(&self) {
+    /// Says whether it may have waited.
+    pub async fn admit(&self) -> bool {
         if !self.is_on() {
-            return;
+            return false;
         }
         let mut turn = Box::pin(self.credit.acquire_many(CREDIT_PER_UPLOAD));
         while self.is_on() {
             if let Ok(Ok(credit)) = timeout(CHECK_EVERY, &mut turn).await {
-                return credit.forget();
+                credit.forget();
+                break;
             }
         }
+        true
     }
 }

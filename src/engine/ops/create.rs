@@ -82,7 +82,8 @@ async fn create_small(
     data: &Bytes,
     hashed: &Hashers,
 ) -> Result<Written, Abort> {
-    let at = mkdir::locate(ops, &file.path, file.parents, &file.conditions).await?;
+    let locate = || mkdir::locate(ops, &file.path, file.parents, &file.conditions);
+    let at = locate().await?;
     if ops.contents.may_fit_inline(&at.dir, data) {
         let content = hashed.content(data.len() as u64, ops.contents.inline_layout(data));
         match publish(ops, file, &at, &content, data, None).await {
@@ -91,6 +92,7 @@ async fn create_small(
         }
     }
     let from_extent = async {
+        let at = if ops.contents.throttle.admit().await { locate().await? } else { at };
         let (claim, content) = ops.contents.write_small_extent(&at.dir, data, hashed).await?;
         match publish(ops, file, &at, &content, &Bytes::new(), Some(&claim)).await {
             Err(Abort::ClaimRevoked) if Safeguard::SpareFallback.is_on(&*ops.committer.env) => {

@@ -3,9 +3,11 @@
 use std::{cell::RefCell, collections::BTreeMap};
 
 use crate::{
+    Expected, Tags,
+    api::StateList,
     format::{Header, ROOT},
     sim::tests::*,
-    store::ReadLevel,
+    store::{ReadLevel, Tuning},
 };
 
 /// Writes all over a folder of three pages, and says how often a listing was wrong, and how often
@@ -154,6 +156,40 @@ fn an_upload_with_a_spare_claim_survives_the_replacement_of_its_folder() {
         tokio::try_join!(put_with_parents(&fs, "/a/late", "xyz"), replace)?;
         Ok(step < 8)
     });
+}
+
+#[test]
+fn a_small_upload_that_was_throttled_misses_no_deletion_of_its_folder() {
+    in_world(async |world| {
+        let fs = world.start(MINUTE).await;
+        mkdirs(&fs, "/a").await?;
+        start_a_run(&fs, "/a/").await?;
+        fs.0.ops.contents.throttle.note_release(60_000);
+        let remove = async {
+            sleep(SECOND).await;
+            delete(&fs, "/a").await
+        };
+        let (late, removed) = join(put(&fs, "/a/late", "xyz"), remove).await;
+        assert_eq!(error_kind(late), Some(ErrorKind::NotFound));
+        removed
+    });
+}
+
+#[test]
+fn a_condition_refuses_a_small_extent_before_its_body() {
+    let if_match = Conditions { if_match: Some(Tags::Any), ..<_>::default() };
+    let lists = vec![StateList::of_etag(&path("/a"), "1")];
+    for conditions in [if_match, Conditions { lists, ..<_>::default() }] {
+        let refusal = simulate(async {
+            let tuning = Tuning { chunk_bytes: 16, ..TINY };
+            let fs = World::new(1, tuning, None).start(MINUTE).await;
+            let expected = Expected { size: Some(9), ..<_>::default() };
+            let options = CreateOptions { conditions, expected, ..<_>::default() };
+            let broken = paused_body([7; 9], Duration::ZERO, true);
+            Ok(error_kind(fs.create(&path("/a"), broken, options).await))
+        });
+        assert_eq!(refusal, Ok(Some(ErrorKind::PreconditionFailed)));
+    }
 }
 
 #[test]
