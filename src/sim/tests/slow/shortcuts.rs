@@ -170,7 +170,7 @@ fn a_small_upload_that_was_throttled_misses_no_deletion_of_its_folder() {
             delete(&fs, "/a").await
         };
         let (late, removed) = join(put(&fs, "/a/late", "xyz"), remove).await;
-        assert_eq!(error_kind(late), Some(ErrorKind::NotFound));
+        assert_eq!(error_kind(late), Some(ErrorKind::ParentMissing));
         removed
     });
 }
