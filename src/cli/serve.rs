@@ -213,7 +213,7 @@ async fn bind(flag: &str, address: &str) -> Result<Listener, String> {
 
 /// The embedded store's threads for files and rows, and some for hashing and decoding.
 ///
-/// The allocator keeps megabytes for each thread, and a busy tokio would start hundreds.
+/// The allocator keeps memory for each thread, and a busy tokio would start hundreds.
 pub(super) fn blocking_threads() -> usize {
     crate::store::BLOCKING_THREADS + 2 * std::thread::available_parallelism().map_or(1, usize::from)
 }

@@ -41,7 +41,7 @@ impl RssMonitor {
         self.over.load(Relaxed)
     }
 
-    /// By itself the allocator purges too seldom, and purging at each free halves the speed of transfers.
+    /// By itself the allocator waits a second, and purging at each free would slow transfers.
     fn bytes_after_purge(&self) -> Option<usize> {
         let bytes = self.bytes()?;
         if bytes < self.least.fetch_min(bytes, Relaxed) + PURGE_STEP_BYTES {
