@@ -51,6 +51,8 @@ class Person {
 
   press(name) {
     return this.eventually(async () => {
+      // The driver does not wait for a page that a key has led to, whose buttons show before its scripts have run.
+      assert.equal(await this.run(() => document.readyState), "complete");
       const control = await this.control(name);
       await this.run((it) => it.scrollIntoView({ block: "nearest" }), control);
       await this.driver.actions().move({ origin: control, duration: 0 }).perform();
